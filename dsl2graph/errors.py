@@ -1,0 +1,118 @@
+"""Exceptions and diagnostics."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+EXCERPT_WIDTH = 120
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One problem in a workflow. A workflow given as a dict has a `path` to the value, and no line."""
+
+    severity: Literal["error", "warning"]
+    code: str
+    message: str
+    hint: str = ""
+    file: str = ""
+    line: int | None = None
+    column: int | None = None
+    length: int = 1
+    excerpt: str = ""
+    path: str = ""
+
+    def __str__(self) -> str:
+        where = f"{self.file}:{self.line}:{self.column}" if self.line else ": ".join(filter(None, [self.file, self.path]))
+        lines = [f"{where}: {self.severity}[{self.code}]: {self.message}"]
+        margin = " " * (len(str(self.line or "")) + 4)
+        if self.excerpt and self.column:
+            skipped = max(0, self.column - EXCERPT_WIDTH + 30)
+            text, start = printable(self.excerpt[skipped:][:EXCERPT_WIDTH].replace("\t", " ")), self.column - 1 - skipped
+            carets = "^" * max(1, _width(text[start : start + self.length]))
+            lines += [f"   {self.line} | {text}", f"{margin}| {' ' * _width(text[:start])}{carets}"]
+        if self.hint:
+            lines.append(f"{margin}= {self.hint}")
+        return printable("\n".join(lines))
+
+
+class WorkflowError(Exception):
+    """A workflow that cannot run. `diagnostics` holds every problem."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = list(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+
+class InputError(ValueError):
+    """Inputs or an answer that do not fit."""
+
+
+class SetupError(ValueError):
+    """Settings, a tool module, a model choice or a store that cannot be used."""
+
+
+class StepError(Exception):
+    """A failed run. `step` is the innermost step's id, and `__cause__` is the cause."""
+
+    def __init__(self, step: str, reason: str, where: str = "") -> None:
+        super().__init__(step, reason, where)
+        self.step, self.reason, self.where = step, reason, where
+
+    def __str__(self) -> str:
+        return f"{self.where}{': ' if self.where else ''}step `{self.step}` failed: {self.reason}"
+
+
+class CallError(Exception):
+    """A failed model or tool call that knows whether another try could pass.
+
+    `retry` is "never" for what cannot pass, "always" for a passing fault, which is tried again even where the step
+    sets no retries, and otherwise "if asked". `wait` is the least delay, as in a Retry-After header.
+    """
+
+    def __init__(
+        self, message: str, retry: Literal["never", "if asked", "always"] = "if asked", wait: float = 0
+    ) -> None:
+        super().__init__(message)
+        self.retry, self.wait = retry, wait
+
+
+def describe(error: BaseException) -> str:
+    """An exception as one phrase. The type is named only where the message is not ours."""
+    if isinstance(error, StepError):
+        return error.reason
+    if type(error).__module__.startswith("dsl2graph"):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a slip for."""
+    by_lowercase = {candidate.lower(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name.lower(), by_lowercase, n=1, cutoff=0.5 if len(name) < 3 else 0.6)
+    return by_lowercase[matches[0]] if matches else None
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A hint with the nearest name or, where there are few, all of them."""
+    names = list(known)
+    if match := nearest(name, names):
+        return f"did you mean `{match}`?"
+    return f"choose from {', '.join(f'`{each}`' for each in names)}" if 0 < len(names) <= 10 else ""
+
+
+_CONTROLS = {code: "\ufffd" for code in [*range(32), *range(127, 160)] if chr(code) not in "\n\t"}
+
+
+def printable(text: str) -> str:
+    """The text without control characters, which a terminal would obey."""
+    return text.replace("\r\n", "\n").translate(_CONTROLS)
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)

@@ -1,0 +1,133 @@
+"""JSON data: making it, printing it and fitting it to a schema."""
+
+import json
+import math
+import re
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from dsl2graph.errors import suggest
+
+# The part of JSON Schema that fields use: type, description, default, required, enum, items and properties.
+Schema = dict[str, Any]
+
+TYPES: dict[type, str] = {
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
+TYPE_WORDS = {
+    "string": "text",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "number": "a number",
+    "array": "a list",
+    "object": "a mapping",
+    "null": "null",
+}
+BOOLEAN_WORDS = {"true": True, "yes": True, "y": True, "是": True, "false": False, "no": False, "n": False, "否": False}
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+class Mismatch(ValueError):
+    """A value that is not the data it should be."""
+
+
+def to_data(value: Any) -> Any:
+    """A copy of `value` as JSON data, so that it is the same before and after a pause."""
+    if type(value) in (str, int, bool, type(None)):
+        return value
+    try:
+        return to_jsonable_python(value, fallback=_array_to_list)
+    except (PydanticSerializationError, ValueError) as error:
+        raise Mismatch(f"not JSON data: {error}") from error
+
+
+def _array_to_list(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise ValueError(f"a value of type {type(value).__name__}")
+    return value.tolist()
+
+
+def to_text(value: Any) -> str:
+    """A value as it prints in text."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def brief(value: Any, width: int = 60) -> str:
+    """A value on one short line, for a message."""
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def to_number(text: str) -> int | float | None:
+    """The number that `text` spells, if it spells one."""
+    if not _NUMBER.fullmatch(text := text.strip()) or not math.isfinite(number := float(text)):
+        return None
+    return int(text) if text.lstrip("+-").isdigit() else number
+
+
+def conform(value: Any, schema: Schema, name: str = "the value") -> Any:
+    """`value` fitted to `schema`, with defaults filled in and text converted where it spells the declared type."""
+    if value is None and schema.get("default", ...) is None:
+        return None
+    if kind := schema.get("type"):
+        value = _convert(value, kind, name)
+    if "enum" in schema:
+        options = {to_text(option): option for option in schema["enum"]}
+        if (text := to_text(value)) not in options and (text := text.strip()) not in options:
+            raise Mismatch(f"{name} must be one of {', '.join(options)}, not {brief(value)}")
+        return options[text]
+    if "items" in schema and isinstance(value, list):
+        return [conform(item, schema["items"], f"item {n} of {name}") for n, item in enumerate(value, 1)]
+    if "properties" in schema and isinstance(value, dict):
+        return _conform_fields(value, schema, name)
+    return value
+
+
+def _convert(value: Any, kind: str, name: str) -> Any:
+    converted = value
+    if isinstance(value, str):
+        if kind == "boolean":
+            converted = BOOLEAN_WORDS.get(value.strip().lower())
+        elif kind in ("integer", "number"):
+            converted = to_number(value)
+        elif kind in ("array", "object"):
+            with suppress(ValueError, RecursionError):
+                converted = json.loads(value)
+    if isinstance(converted, float) and not math.isfinite(converted):  # NaN would pass every limit it is tested with
+        converted = None
+    if kind == "integer" and isinstance(converted, float) and converted.is_integer():
+        converted = int(converted)
+    found = TYPES.get(type(converted))
+    if found != kind and (found, kind) != ("integer", "number"):
+        raise Mismatch(f"{name} must be {TYPE_WORDS[kind]}, not {brief(value)}")
+    return converted
+
+
+def _conform_fields(value: dict[str, Any], schema: Schema, name: str) -> dict[str, Any]:
+    fields, fitted, problems = schema["properties"], {}, []
+    unknown = {key: item for key, item in value.items() if key not in fields}
+    if schema.get("additionalProperties") is False:
+        problems += [f"`{key}` is not one of {name}; {suggest(key, fields)}".removesuffix("; ") for key in unknown]
+    for key, field in fields.items():
+        if key in value:
+            try:
+                fitted[key] = conform(value[key], field, f"`{key}`")
+            except Mismatch as mismatch:
+                problems.append(str(mismatch))
+        elif "default" in field:
+            fitted[key] = to_data(field["default"])
+        elif key in schema.get("required", ()):
+            problems.append(f"`{key}` is missing from {name}")
+    if problems:
+        raise Mismatch("\n".join(problems))
+    return fitted | unknown
