@@ -1,0 +1,172 @@
+"""The agent as people use it from Python."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.store.base import BaseStore
+from langgraph.types import Command, StateSnapshot
+
+from dsl2graph.agent.loop import AgentLoop, Progress, drive, start
+from dsl2graph.calls import Caller
+from dsl2graph.errors import CallError, InputError, SetupError, suggest
+from dsl2graph.models import Models
+from dsl2graph.policy import ModelChoice
+from dsl2graph.questions import fit_answer
+from dsl2graph.settings import Project
+from dsl2graph.tools import ToolRegistry, ToolSpec, toolbox
+from dsl2graph.values import Mismatch
+from dsl2graph.waiting import either, run_sync
+
+
+@dataclass(frozen=True)
+class AgentResult:
+    """How a task ended. Without `success`, either `error` says why or `question` waits for `Agent.resume`."""
+
+    success: bool
+    answer: str
+    iterations: int
+    tool_calls: list[dict[str, Any]]
+    thread_id: str
+    tokens: dict[str, int] = field(default_factory=dict)
+    error: str | None = None
+    question: dict[str, Any] | None = None
+
+
+class Agent:
+    """A model that calls tools until it can answer.
+
+    `tools` holds names of built-in or project tools, functions, LangChain tools and other agents.
+    """
+
+    def __init__(
+        self,
+        model: BaseChatModel | str | None = None,
+        tools: Iterable[Any] | Mapping[str, Any] | ToolRegistry = (),
+        system: str = "",
+        max_iterations: int = 10,
+        *,
+        name: str = "agent",
+        description: str = "",
+        checkpointer: BaseCheckpointSaver[Any] | None = None,
+        store: BaseStore | None = None,
+        workspace: str | Path | None = None,
+    ) -> None:
+        if not isinstance(model, BaseChatModel | str | None):
+            raise SetupError(f"`model` must be a LangChain chat model or a name, not {type(model).__name__}")
+        if max_iterations < 1:
+            raise SetupError(f"`max_iterations` must be at least 1, not {max_iterations}")
+        self.model, self.system, self.max_iterations = model, system, max_iterations
+        self.name, self.description = name, description
+        self.tools = (
+            tools if isinstance(tools, Mapping | ToolRegistry) else [tools] if isinstance(tools, str) else [*tools]
+        )
+        self._checkpointer, self._store, self._workspace = checkpointer, store, workspace
+        self._threads = checkpointer or InMemorySaver()
+
+    def run(self, task: str, thread_id: str | None = None) -> AgentResult:
+        """Do a task. Tasks with the same `thread_id` are one conversation."""
+        return run_sync(self.arun(task, thread_id))
+
+    def resume(self, thread_id: str, answer: Any = None) -> AgentResult:
+        """Answer the thread's question, or go on with a task that failed or was killed."""
+        return run_sync(self.aresume(thread_id, answer))
+
+    def question(self, thread_id: str) -> dict[str, Any] | None:
+        """What the thread is waiting for, if anything."""
+        return next((each.value for each in run_sync(self._state(thread_id)).interrupts), None)
+
+    async def arun(self, task: str, thread_id: str | None = None) -> AgentResult:
+        if not isinstance(task, str) or not task.strip():
+            raise InputError("the task must be text, and not empty")
+        if thread_id is not None and (await self._state(thread_id)).interrupts:
+            raise InputError(f"the thread `{thread_id}` is waiting for an answer; give it with `resume`")
+        result = await self._drive(start(task), uuid4().hex if thread_id is None else thread_id)
+        if thread_id is None and not result.question and self._checkpointer is None:
+            self._threads.delete_thread(result.thread_id)  # or a long-lived agent would keep every task
+        return result
+
+    async def aresume(self, thread_id: str, answer: Any = None) -> AgentResult:
+        state = await self._state(thread_id)
+        if not state.interrupts:
+            if not state.tasks or answer is not None:
+                raise InputError(
+                    f"the thread `{thread_id}` has {'no question' if state.tasks else 'nothing to resume'}"
+                )
+            return await self._drive(None, thread_id)
+        question = state.interrupts[0]
+        try:
+            answer = fit_answer(question.value, answer) if _is_ours(question.value) else answer
+        except Mismatch as mismatch:
+            raise InputError(str(mismatch)) from None
+        return await self._drive(Command(resume={question.id: answer}), thread_id)
+
+    def loop(self, models: Models, inherited: BaseChatModel | str | None = None) -> AgentLoop:
+        """This agent, bound to its model and tools. An agent among its tools that names no model takes this one's."""
+        wanted = self.model or inherited
+        model = models.get(ModelChoice(wanted) if isinstance(wanted, str) else wanted)
+        tools = [tool.loop(models, wanted) if isinstance(tool, Agent) else tool for tool in self._tools()]
+        return AgentLoop(model, tools, self.system, self.max_iterations, self.name, self.description)
+
+    @property
+    def graph(self) -> CompiledStateGraph[Any]:
+        """The agent's LangGraph graph, with its tools as they are now."""
+        loop = self.loop(self._models)
+        self._models.guard(loop.all_tools())
+        return loop.graph.copy({"checkpointer": self._threads, "store": self._store})
+
+    @cached_property
+    def _project(self) -> Project:
+        return Project.find(self._workspace, workspace=self._workspace)
+
+    @cached_property
+    def _models(self) -> Models:
+        return Models(None, self._project.model)
+
+    @cached_property
+    def _named_tools(self) -> ToolRegistry:
+        return toolbox(self._project, store=self._store)
+
+    def _tools(self) -> list["ToolSpec | Agent"]:
+        if not isinstance(self.tools, list):
+            return list(self.tools if isinstance(self.tools, ToolRegistry) else ToolRegistry(self.tools))
+        return [self._tool(each) for each in self.tools]
+
+    def _tool(self, given: Any) -> "ToolSpec | Agent":
+        if isinstance(given, Agent):
+            return given
+        if not isinstance(given, str):
+            return next(iter(ToolRegistry([given])))
+        if given not in (names := self._named_tools.names()):
+            raise SetupError(f"there is no tool `{given}`; {suggest(given, names)}".removesuffix("; "))
+        return self._named_tools.get(given)
+
+    async def _state(self, thread_id: str) -> StateSnapshot:
+        graph = self.graph
+        return await either(graph.get_state, graph.aget_state, {"configurable": {"thread_id": thread_id}})
+
+    async def _drive(self, given: Any, thread_id: str) -> AgentResult:
+        progress, state, error = Progress(caller := Caller(self.name)), {}, None
+        labels = {"step": self.name, "workflow_run": thread_id}
+        config: RunnableConfig = {"configurable": {"thread_id": thread_id}, "metadata": labels}
+        try:
+            state = await drive(self.graph, given, progress, config, durability="sync")
+        except CallError as failure:
+            error = str(failure)
+        question = next((each.value for each in state.get("__interrupt__", ())), None)
+        success = bool(state) and "__interrupt__" not in state
+        answer, tokens = state["answer"] if success else "", dict(caller.tokens or {})
+        return AgentResult(success, answer, progress.iterations, caller.tool_calls, thread_id, tokens, error, question)
+
+
+def _is_ours(question: Any) -> bool:
+    """A tool may also pause with an `interrupt` of its own."""
+    return isinstance(question, dict) and {"step", "prompt", "options", "schema"} <= set(question)

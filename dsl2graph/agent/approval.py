@@ -1,0 +1,18 @@
+"""The one place where a tool is called, for tool steps and agents alike."""
+
+from typing import Any
+
+from dsl2graph.calls import Caller
+from dsl2graph.errors import CallError
+from dsl2graph.questions import ask_person
+from dsl2graph.tools import ToolSpec
+from dsl2graph.values import to_text
+
+
+async def call_tool(spec: ToolSpec, arguments: dict[str, Any], caller: Caller) -> Any:
+    """The tool's output. If the tool needs approval, the run pauses first, and the person sees every argument."""
+    if spec.needs_approval:
+        prompt = f"Allow `{spec.name}` with {to_text(arguments)}?"
+        if not ask_person(caller.step, prompt, schema={"type": "boolean"}):
+            raise CallError(f"a person refused the call of `{spec.name}`", "never")
+    return await caller.call(lambda: spec.call(arguments), repeatable=spec.read_only or spec.idempotent)

@@ -1,0 +1,56 @@
+"""One request to a model, under a step's policy."""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel, SimpleChatModel
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import Runnable
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.errors import GraphBubbleUp
+
+from dsl2graph.calls import Caller
+from dsl2graph.models.faults import check_complete, failure_of
+from dsl2graph.models.offline import OfflineChatModel
+from dsl2graph.waiting import call_blocking, either
+
+# The name of the agent that is speaking, while another agent has it as a tool.
+specialist: ContextVar[str | None] = ContextVar("specialist", default=None)
+
+
+async def request(
+    model: BaseChatModel,
+    messages: Sequence[BaseMessage],
+    caller: Caller,
+    bound: Runnable[Any, Any] | None = None,
+    **options: Any,
+) -> AIMessage:
+    """The model's complete reply. `bound` is the model with tools or a schema bound to it."""
+    runnable = bound or model
+    labels = {**(var_child_runnable_config.get() or {}).get("metadata", {}), "step": caller.step}
+    if name := specialist.get():
+        labels["agent"] = name
+    if isinstance(model, OfflineChatModel):
+        options["labels"] = {key: labels.get(key) for key in ("step", "agent", "workflow_run")}
+    # Under async, LangChain would run a sync model on the loop's few default threads.
+    is_sync = type(model)._agenerate in (BaseChatModel._agenerate, SimpleChatModel._agenerate)
+    invoke = partial(call_blocking, runnable.invoke) if is_sync else partial(either, runnable.invoke, runnable.ainvoke)
+
+    async def send() -> AIMessage:
+        try:
+            result = await invoke(list(messages), {"metadata": labels}, **options)
+        except GraphBubbleUp:
+            raise
+        except Exception as error:
+            failure = failure_of(error, model)
+        else:
+            reply: AIMessage = result["raw"] if isinstance(result, dict) else result
+            if usage := getattr(reply, "usage_metadata", None):
+                caller.count_tokens(usage["input_tokens"], usage["output_tokens"])
+            check_complete(reply)
+            return reply
+        raise failure
+
+    return await caller.request(send)

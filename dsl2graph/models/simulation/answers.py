@@ -1,0 +1,116 @@
+"""Simulated text and data. The same prompt always gives the same answer."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from zlib import crc32
+
+from dsl2graph.models.simulation.words import ends, is_chinese, meanings
+from dsl2graph.values import Mismatch, Schema, conform, to_number, to_text
+
+NUMBER = re.compile(r"(?<![A-Za-z\d.#_-])-?\d+(?:,\d{3})*(?:\.\d+)?(?![A-Za-z\d_-]|\.\d)")
+GIST_LENGTH = 200
+LONGEST_REPORT = 2000
+DEEPEST = 8  # a schema may refer to itself
+
+
+def simulated_text(prompt: str, field: str = "") -> str:
+    """Text that says it is simulated, and shows what it was asked."""
+    gist = " ".join(ends(prompt).split())
+    if len(gist) > (length := GIST_LENGTH // 3 if field else GIST_LENGTH):
+        gist = f"{gist[: length // 2]}...{gist[-length // 2 :]}"
+    if is_chinese(gist):
+        return f"[模拟{field or '回答'}] {gist}"
+    return f"[simulated {field or 'answer'}] {gist}"
+
+
+def simulated_report(task: str, results: Sequence[tuple[str, str]], failed: bool) -> str:
+    """An answer made of what the tools returned."""
+    chinese, lines = is_chinese(task), []
+    for position, (name, output) in enumerate(results, 1):
+        shown = output if len(output) <= LONGEST_REPORT else output[:LONGEST_REPORT] + "..."
+        if failed and position == len(results):
+            lines.append(f"{name} 失败：{shown}" if chinese else f"{name} failed. {shown}")
+        elif isinstance(items := _parsed(output), list):
+            size = len(items)
+            lines.append(f"{name} 返回 {size} 项：{shown}" if chinese else f"{name} returned {size} item(s): {shown}")
+        else:
+            lines.append(f"{name} 返回：{shown}" if chinese else f"{name} returned: {shown}")
+    return ("[模拟回答] " if chinese else "[simulated answer] ") + "\n".join(lines)
+
+
+def _parsed(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return text
+
+
+def simulated_data(schema: Schema, prompt: str, result: str | None = None) -> Any:
+    """A value that fits `schema`. Where a tool's `result` has one that fits, it is taken from there."""
+    prompt = ends(prompt)
+
+    def fill(field: Schema, name: str, known: Any, depth: int) -> Any:
+        if reference := field.get("$ref"):
+            field = schema.get("$defs", {}).get(reference.rpartition("/")[2], {})
+        if choices := field.get("anyOf") or field.get("oneOf"):
+            return fill(choices[0 if depth < DEEPEST else -1], name, known, depth + 1)
+        kind = field.get("type", "object" if "properties" in field else None)
+        kind = kind[0] if isinstance(kind, list) else kind
+        if kind == "object" and field.get("properties"):
+            within = known if isinstance(known, dict) else dict.fromkeys(field["properties"], known)
+            return {key: fill(inner, key, within.get(key), depth + 1) for key, inner in field["properties"].items()}
+        if known is not None:
+            with suppress(Mismatch):
+                counted = isinstance(known, list) and kind in ("integer", "number")
+                return conform(len(known) if counted else known, field | {"type": kind})
+        if kind == "array":
+            size = min(max(2, field.get("minItems", 0)), field.get("maxItems", 99)) if depth < DEEPEST else 0
+            return [fill(field.get("items", {}), f"{name} {n + 1}", None, depth + 1) for n in range(size)]
+        return _plain_value(field, kind, name, prompt)
+
+    return fill(schema, "", None if result is None else _parsed(result), 0)
+
+
+def _plain_value(field: Schema, kind: str | None, name: str, prompt: str) -> Any:
+    seed = crc32(f"{name} {prompt}".encode(errors="replace"))
+    if "const" in field:
+        return field["const"]
+    # The examples of a number are limits that it is compared with, which make poor answers.
+    if options := field.get("enum") or (kind in ("string", None) and field.get("examples")):
+        chosen = mentioned(options, prompt)
+        return options[seed % len(options)] if chosen is None else chosen
+    if kind in ("integer", "number"):
+        return _number(field, kind, name, prompt, seed)
+    plain: dict[str | None, Any] = {"boolean": True, "object": {}, "null": None}
+    return plain[kind] if kind in plain else simulated_text(prompt, name.replace("value", "", name == "value"))
+
+
+def mentioned(options: Sequence[Any], text: str) -> Any:
+    """The option that `text` speaks of most, or None. A prompt that lists them all favours none."""
+    words = meanings(text)
+    scores = [sum(map(words.count, own)) / len(own) if (own := meanings(to_text(each))) else 0 for each in options]
+    return options[scores.index(max(scores))] if max(scores) > min(scores) or (len(scores) == 1 and scores[0]) else None
+
+
+def numbers_in(text: str) -> list[int | float]:
+    return [number for found in NUMBER.findall(text) if (number := to_number(found.replace(",", ""))) is not None]
+
+
+def _number(field: Schema, kind: str, name: str, prompt: str, seed: int) -> int | float:
+    """A rating is high on the prompt's scale. Any other number is the last in the prompt, if it has one."""
+    about = f"{name} {field.get('description', '')}"
+    scale = re.search(r"\b([01]) ?(?:to|and|-|~|到|至) ?(10{0,2}|5)(?!\d)", f"{about} {prompt}", re.ASCII)
+    is_rating = re.search("score|rating|grade|confidence|quality|分|置信", about, re.IGNORECASE)
+    value: float
+    if (numbers := numbers_in(prompt)) and not is_rating and not (scale and name == "value"):
+        value = numbers[-1]
+    else:
+        top = int(scale[2]) if scale else field.get("maximum", 10 if kind == "integer" else 1)
+        value = round(top * (60 + seed % 36) / 100, 2)
+    low = field.get("minimum", field.get("exclusiveMinimum", -math.inf) + 1)
+    high = field.get("maximum", field.get("exclusiveMaximum", math.inf) - 0.5)
+    value = min(max(value, low), high)
+    return math.floor(value) if kind == "integer" else value

@@ -1,0 +1,195 @@
+"""Picking a tool by the words that it shares with a task, and filling its arguments from the task."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dsl2graph.models.simulation.answers import mentioned, numbers_in, simulated_data
+from dsl2graph.models.simulation.words import HAN, ends, meanings, phrases_apart_from
+from dsl2graph.values import Schema
+
+NAME_WEIGHT = 3
+MOST_CALLS = 3
+
+_QUOTED = re.compile(r'"([^"]+)"|“([^”]+)”|「([^」]+)」|`([^`]+)`|(?<![A-Za-z])\'([^\']+)\'(?![A-Za-z])')
+_URL = re.compile(r"https?://[!#-&(-;=?-~]*[\w/=]", re.ASCII)
+_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+", re.ASCII)
+_FILE = re.compile(r"(?<![\w*./\\-])[\w./\\-]*\w\.[A-Za-z]\w{0,7}\b(?![/\\])", re.ASCII)
+_FILE_IN_ANY_SCRIPT = re.compile(rf"(?<!\S)[\w./\\-]*[{HAN}][\w./\\-]*\.[A-Za-z][A-Za-z0-9]{{0,7}}")
+_GLOB = re.compile(r"[\w./*-]*\*[\w./*-]*\w", re.ASCII)
+_FOLDER = re.compile(
+    r"([\w.-]*[/\\][\w./\\-]*)|([\w.-]+) ?(?:folder|directory|package|目录|文件夹|下|里|中)"
+    r"|\b(?:in|under|inside|within) (?:(?:the|my|our|this) )?(?:(?:folder|directory) )?([\w.-]+)",
+    re.ASCII,
+)
+_EXTENSION = re.compile(r"(?<![\w.])\*?\.(\w{1,8})\b|\b([A-Za-z]\w*) ?(?:files?\b|文件(?!夹))", re.ASCII)
+_EXTENSIONS = {"python": "py", "markdown": "md", "javascript": "js", "typescript": "ts", "text": "txt", "rust": "rs"}
+_NO_FOLDER = {"the", "this", "current", "workspace", "project", "here", "total", "which", "a", "my"}
+
+
+@dataclass
+class _Task:
+    """What a task spells out. Each value goes to one argument."""
+
+    text: str
+    prose: str  # without the values below
+    quoted: list[str]
+    urls: list[str]
+    addresses: list[str]
+    files: list[str]
+    numbers: list[int | float]
+
+    @classmethod
+    def read(cls, text: str) -> "_Task":
+        rest, found = ends(text), []
+        for pattern in (_URL, _ADDRESS, _FILE_IN_ANY_SCRIPT, _FILE):
+            found.append(pattern.findall(rest))
+            rest = pattern.sub(",", rest)
+        quoted = ["".join(groups) for groups in _QUOTED.findall(ends(text))]
+        prose = _QUOTED.sub(",", rest)
+        return cls(text, prose, quoted, found[0], found[1], found[2] + found[3], numbers_in(prose))
+
+
+def next_call(
+    text: str, tools: Sequence[Schema], results: Sequence[tuple[str, str]]
+) -> tuple[str, dict[str, Any]] | None:
+    """The next tool and its arguments. No tool is called twice, and no word of the task justifies two calls."""
+    task, called = _Task.read(text), {name for name, _ in results}
+    said = set(meanings(task.prose))
+    implied = set(meanings(f"{'read file ' * bool(task.files)}{'get url ' * bool(task.urls)}"))
+    if "count" in said and not task.files and not task.quoted:
+        implied.add("list")  # things are counted by listing them
+    for tool in tools:
+        if tool["name"] in called:
+            said, implied = said - _name(tool), set()
+            said -= {"count", "list"} if "list" in _name(tool) else set()
+    if len(results) >= MOST_CALLS:
+        return None
+
+    def score(tool: Schema) -> int:
+        by_name, by_description = _name(tool) & (said | implied), _described(tool) & (said | implied)
+        return NAME_WEIGHT * len(by_name) + len(by_description - by_name) if by_name or not results else 0
+
+    # A sort is stable, so among equals the tool that the task speaks of first is called first.
+    order = meanings(task.prose)
+    ranked = sorted(
+        tools, key=lambda tool: min((order.index(w) for w in _name(tool) if w in order), default=len(order))
+    )
+    for tool in sorted(ranked, key=score, reverse=True):
+        if tool["name"] in called or not (score(tool) or (len(tools) == 1 and _takes_a_task(tool))):
+            continue
+        arguments = _arguments(tool, _Task.read(text), results[-1][1] if results else None)
+        if arguments is not None and (not results or _is_asked_for(tool, said)):
+            return tool["name"], arguments
+    return None
+
+
+def _is_asked_for(tool: Schema, said: set[str]) -> bool:
+    """A further call needs more than one common word."""
+    return _name(tool) <= said or len((_name(tool) | _described(tool)) & said) > 1
+
+
+def _name(tool: Schema) -> set[str]:
+    return set(meanings(re.sub(r"_[0-9a-f]{8}$", "", tool["name"])))
+
+
+def _described(tool: Schema) -> set[str]:
+    return set(meanings(tool.get("description", "")))
+
+
+def _takes_a_task(tool: Schema) -> bool:
+    return list(tool.get("parameters", {}).get("properties", ())) == ["task"]
+
+
+def _arguments(tool: Schema, task: _Task, previous: str | None) -> dict[str, Any] | None:
+    """The arguments, or None if the task does not give a required one."""
+    parameters = tool.get("parameters", {})
+    fields, required = parameters.get("properties", {}), parameters.get("required", ())
+    known = _name(tool) | _described(tool) | set(meanings(" ".join(fields)))
+    phrases = phrases_apart_from(task.prose, known)
+    phrases = [name for phrase in phrases for name in _names_in(phrase, task.prose)] or phrases
+    arguments = {}
+    for name in sorted(fields, key=lambda name: name not in required):
+        field = next(iter(fields[name].get("anyOf", ())), fields[name])
+        value = _spelled_out(name, field, task)
+        if value is None and name in required:
+            value = _guessed(name, field, task, phrases, previous)
+            if value is None:
+                return None
+        if value is not None:
+            arguments[name] = value
+    return arguments
+
+
+def _names_in(phrase: str, prose: str) -> list[str]:
+    """Codes, and capitalised words that do not just open the sentence."""
+    names = re.findall(r"\b[A-Za-z][A-Za-z-]*\d[\w-]*|\b[A-Z][\w-]*(?: [A-Z][a-z]+)*", phrase, re.ASCII)
+    return [name for name in names if not (prose.startswith(name) and name.istitle() and name.isalpha())]
+
+
+def _spelled_out(name: str, field: Schema, task: _Task) -> Any:
+    """A value that the task plainly gives for this parameter."""
+    kind, words = field.get("type"), set(re.split(r"[\W_]+", name.lower()))
+    if "enum" in field:
+        return mentioned(field["enum"], task.prose)
+    if kind in ("integer", "number"):
+        return _take(task.numbers)
+    if kind not in ("string", None):
+        return None
+    if named := re.search(rf"\b{re.escape(name)} ?[=:：] ?(\"[^\"]+\"|[^\s,，。]+)", task.text):
+        return named[1].strip('"')
+    if words & {"url", "link"}:
+        return _take(task.urls)
+    if words & {"email", "to", "recipient"} and task.addresses:
+        return _take(task.addresses)
+    if words & {"pattern", "glob"}:
+        return _pattern(task.text)
+    if words & {"path", "file", "filename", "database", "folder", "directory", "dir"}:
+        return _take(task.files) or _folder(task)
+    return None
+
+
+def _guessed(name: str, field: Schema, task: _Task, phrases: list[str], previous: str | None) -> Any:
+    """A value for a required parameter, from what the task leaves over."""
+    kind, words = field.get("type"), set(re.split(r"[\W_]+", name.lower()))
+    if "enum" in field or kind in ("boolean", "object"):
+        return simulated_data(field, task.text)
+    if kind == "array":
+        numeric = field.get("items", {}).get("type") in ("integer", "number")
+        return (task.numbers if numeric else task.quoted or task.numbers or phrases) or None
+    if kind in ("integer", "number") or words & {"url", "link", "path", "file", "filename", "database"}:
+        return None
+    if words & {"task", "question", "prompt"}:
+        return task.text if previous is None else f"{task.text}\n\n{previous}"
+    if task.quoted:
+        return _take(task.quoted)
+    if words & {"text", "content", "body", "message"}:
+        after_colon = re.split(": |：", task.text, maxsplit=1)[-1]
+        return previous or (None if task.files or task.urls else after_colon)
+    if "expression" in words and (formula := re.search(r"[(\d][\d\s.()]*[-+*/^%][\d\s.()+*/^%-]*[\d)]", task.text)):
+        return formula[0]
+    if "query" in words:
+        statement = re.search(r"(?i)\bselect\b.+\bfrom\b.+", task.text)
+        return statement[0] if statement else task.text
+    return _take(phrases)
+
+
+def _take(values: list[Any]) -> Any:
+    return values.pop(0) if values else None
+
+
+def _folder(task: _Task) -> str | None:
+    names = ["".join(groups).rstrip(".") for groups in _FOLDER.findall(task.prose)]
+    spaced = re.findall(r"(?:^|\s)(\w+)\s(?:目录|文件夹)", task.prose)
+    return next((name for name in [*names, *spaced, *task.quoted] if name and name.lower() not in _NO_FOLDER), None)
+
+
+def _pattern(text: str) -> str | None:
+    if glob := _GLOB.search(text):
+        return glob[0]
+    for dotted, word in _EXTENSION.findall(text):
+        kind = dotted or _EXTENSIONS.get(word.lower())
+        if kind or (len(word) <= 4 and phrases_apart_from(word, set())):
+            return f"**/*.{kind or word.lower()}"
+    return None

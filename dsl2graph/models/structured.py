@@ -1,0 +1,141 @@
+"""Asking for data, and finding it in what a model wrote."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from dsl2graph.errors import CallError
+from dsl2graph.values import TYPE_WORDS, Mismatch, Schema, brief, conform, to_text
+
+WRAPPER = "value"  # providers take only an object at the top
+
+# Some servers put the opening tag in the prompt, so that the reply has only the closing one.
+_REASONING = re.compile(r"(?:\s*<think>.*?</think>)+\s*|(?:(?!<think>).)*?</think>[ \t\r]*\n\s*", re.DOTALL)
+_OPENING = re.compile(r"""\{\s*["'}]|\{\s*\w+\s*:|\[\s*(?:[-\d"'{\[\]]|true|false|null)""")
+_BRACKET_OR_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]', re.DOTALL)
+_FENCE = re.compile(r"^\s*```\w*\s*$", re.MULTILINE)
+
+
+def without_reasoning(text: str) -> str:
+    if "</think>" in text and (reasoning := _REASONING.match(text)):
+        return text[reasoning.end() :]
+    if text.lstrip().startswith("<think>"):
+        raise CallError("the model stopped in the middle of its reasoning")
+    return text
+
+
+def is_plain_text(schema: Schema | None) -> bool:
+    return schema is None or schema == {"type": "string"}
+
+
+def as_object(schema: Schema) -> Schema:
+    if schema.get("type") == "object":
+        return schema
+    return {"type": "object", "properties": {WRAPPER: schema}, "required": [WRAPPER]}
+
+
+def request_for(schema: Schema) -> str:
+    """What is added to a prompt to ask for the schema's form."""
+    form = to_text(as_object(schema))
+    hint = ' Use one of a field\'s "examples" where it applies, exactly as spelled.' if '"examples"' in form else ""
+    return f"Reply with only a JSON object that fits this JSON Schema.{hint}\n{form}"
+
+
+def response_format(schema: Schema) -> dict[str, Any]:
+    """OpenAI's parameter for the schema. Its strict mode takes only schemas that leave nothing open."""
+    closed = _closed(schema := as_object(schema))
+    return {
+        "type": "json_schema",
+        "json_schema": {"name": "answer", "schema": closed or schema, "strict": bool(closed)},
+    }
+
+
+def _closed(schema: Schema) -> Schema | None:
+    closed = {key: schema[key] for key in ("type", "description", "enum") if key in schema}
+    if schema.get("type") == "array":
+        items = _closed(schema.get("items", {}))
+        return items and closed | {"items": items}
+    if schema.get("type") == "object":
+        fields = {name: _closed(field) for name, field in schema.get("properties", {}).items()}
+        if not fields or not all(fields.values()) or set(fields) != set(schema.get("required", ())):
+            return None
+        return closed | {"properties": fields, "required": list(fields), "additionalProperties": False}
+    return closed if "type" in schema else None
+
+
+def read_data(text: str, schema: Schema) -> Any:
+    """The one value in `text` that fits `schema`. Raises `Mismatch`."""
+    text = text.rpartition(request_for(schema))[2]  # what a model repeats of the prompt is no answer
+    found = [(value, alone) for value, alone in json_values(text) if value not in (schema, as_object(schema))]
+    # A value on lines of its own is the answer, right or wrong; one inside a sentence may be a remark.
+    candidates = [value for value, alone in found if alone] or [value for value, _ in found]
+    if schema.get("type") != "object":
+        candidates = [_unwrapped(value) for value in candidates]
+    if schema.get("type") not in ("object", "array") and not any(isinstance(value, dict) for value, _ in found):
+        candidates = _bare_values(text, schema)
+    fitting, problems = [], []
+    for candidate in candidates:
+        try:
+            fitting.append(conform(candidate, schema, "the answer"))
+        except Mismatch as mismatch:
+            problems.append(mismatch)
+    if any(value != fitting[0] for value in fitting):
+        raise Mismatch("the reply holds more than one answer")
+    if fitting:
+        return fitting[0]
+    wanted = TYPE_WORDS.get(schema.get("type", ""), "a value")
+    raise problems[0] if problems else Mismatch(f"the answer must be {wanted} in valid JSON, not {brief(text)}")
+
+
+def _unwrapped(value: Any) -> Any:
+    return value[WRAPPER] if isinstance(value, dict) and WRAPPER in value else value
+
+
+def _bare_values(text: str, schema: Schema) -> list[Any]:
+    """A word or number that is the whole reply, or a line of it."""
+    if not (text := _FENCE.sub("", text).strip()):
+        return []
+    if "enum" not in schema and schema.get("type", "string") == "string":
+        try:
+            value = _DECODER.decode(text)
+        except ValueError:
+            return [text]
+        return [value if isinstance(value, str) or "type" not in schema else text]
+    options = {to_text(option).casefold(): option for option in schema.get("enum", ())}
+    lines = [line.strip() for line in text.splitlines()]
+    words = [line if line.casefold() in options else line.rstrip(".。!！").strip("*`\"'“” ") for line in lines]
+    exact = set(map(to_text, schema.get("enum", ())))
+    return [word if word in exact else options.get(word.casefold(), word) for word in words]
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+_DECODER = json.JSONDecoder(strict=False, parse_constant=_refuse_constant)
+
+
+def json_values(text: str) -> Iterator[tuple[Any, bool]]:
+    """Each outermost object or list in `text`, and whether it has its lines to itself."""
+    end = 0
+    while opening := _OPENING.search(text, end):
+        start = opening.start()
+        end = _end_of_brackets(text, start)  # a part of a broken value must not pass for the whole
+        try:
+            value = _DECODER.decode(text[start:end])
+        except (ValueError, RecursionError):
+            continue
+        before, after = text[text.rfind("\n", 0, start) + 1 : start], text[end : end + 80].partition("\n")[0]
+        alone = before.strip() in ("", "```", "```json") and after.strip() in ("", "```")
+        if alone or not re.fullmatch(r"\[[\d, ]*\]", text[start:end]) or before.rstrip().endswith((":", "：")):
+            yield value, alone  # what is left out is a citation, as in "see [1]"
+
+
+def _end_of_brackets(text: str, start: int) -> int:
+    depth = 0
+    for token in _BRACKET_OR_STRING.finditer(text, start):
+        depth += (token[0] in "[{") - (token[0] in "]}")
+        if depth == 0:
+            return token.end()
+    return len(text)
