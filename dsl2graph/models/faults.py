@@ -22,6 +22,7 @@ FILTERED = "the provider's content filter stopped the answer"
 # By name, because each provider has its own classes and HTTP library.
 _BROKEN_CONNECTION = {"TransportError", "APIConnectionError", "ModelConnectionError", "IncompleteStreamError"}
 _TIMED_OUT = {"TimeoutException", "APITimeoutError", "ModelTimeoutError", "StreamChunkTimeoutError"}
+_REASON_KEYS = ("normalized_finish_reason", "finish_reason", "stop_reason", "done_reason")
 
 
 class RequestRefused(CallError):
@@ -88,8 +89,8 @@ def _without(keys: list[str], text: str) -> str:
 def check_complete(reply: AIMessage) -> None:
     """Fail on a reply that was cut off or refused, which providers report as a success."""
     details = reply.response_metadata
-    reasons = {str(details.get(key)).lower() for key in ("finish_reason", "stop_reason", "done_reason")}
-    reasons |= {details.get("normalized_finish_reason"), (details.get("incomplete_details") or {}).get("reason")}
+    reasons = {str(details.get(key)).lower() for key in _REASON_KEYS}
+    reasons.add((details.get("incomplete_details") or {}).get("reason", ""))
     if reasons & {"length", "max_tokens", "max_output_tokens"}:
         raise CallError(CUT_OFF)
     if reasons & {"content_filter", "safety"}:

@@ -62,13 +62,14 @@ class OfflineChatModel(BaseChatModel):
     def _stream(self, messages: list[BaseMessage], *args: Any, **options: Any) -> Iterator[ChatGenerationChunk]:
         reply = self._generate(messages, *args, **options).generations[0].message
         for piece in _PIECE.findall(reply.text):
-            yield ChatGenerationChunk(message=AIMessageChunk(piece))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=piece))
         calls = [
             tool_call_chunk(name=call["name"], args=to_text(call["args"]), id=call["id"], index=index)
             for index, call in enumerate([*reply.tool_calls, *reply.invalid_tool_calls])
         ]
         rest = reply.model_dump(include={"usage_metadata", "response_metadata", "additional_kwargs"})
-        yield ChatGenerationChunk(message=AIMessageChunk("", tool_call_chunks=calls, chunk_position="last", **rest))
+        last = AIMessageChunk(content="", tool_call_chunks=calls, chunk_position="last", **rest)
+        yield ChatGenerationChunk(message=last)
 
     async def _astream(self, *args: Any, **options: Any) -> AsyncIterator[ChatGenerationChunk]:
         for chunk in self._stream(*args, **options):

@@ -14,6 +14,7 @@ WRAPPER = "value"  # providers take only an object at the top
 _REASONING = re.compile(r"(?:\s*<think>.*?</think>)+\s*|(?:(?!<think>).)*?</think>[ \t\r]*\n\s*", re.DOTALL)
 _OPENING = re.compile(r"""\{\s*["'}]|\{\s*\w+\s*:|\[\s*(?:[-\d"'{\[\]]|true|false|null)""")
 _BRACKET_OR_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]', re.DOTALL)
+_MARKUP = "*`\"'“” "
 _FENCE = re.compile(r"^\s*```\w*\s*$", re.MULTILINE)
 
 
@@ -52,7 +53,7 @@ def response_format(schema: Schema) -> dict[str, Any]:
 
 
 def _closed(schema: Schema) -> Schema | None:
-    closed = {key: schema[key] for key in ("type", "description", "enum") if key in schema}
+    closed: Schema = {key: schema[key] for key in ("type", "description", "enum") if key in schema}
     if schema.get("type") == "array":
         items = _closed(schema.get("items", {}))
         return items and closed | {"items": items}
@@ -104,7 +105,7 @@ def _bare_values(text: str, schema: Schema) -> list[Any]:
         return [value if isinstance(value, str) or "type" not in schema else text]
     options = {to_text(option).casefold(): option for option in schema.get("enum", ())}
     lines = [line.strip() for line in text.splitlines()]
-    words = [line if line.casefold() in options else line.rstrip(".。!！").strip("*`\"'“” ") for line in lines]
+    words = [line if line.casefold() in options else line.lstrip(_MARKUP).rstrip(f"{_MARKUP}.。!！") for line in lines]
     exact = set(map(to_text, schema.get("enum", ())))
     return [word if word in exact else options.get(word.casefold(), word) for word in words]
 
