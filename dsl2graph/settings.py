@@ -16,7 +16,7 @@ FILE_NAME = "pyproject.toml"
 FILE_BYTES = 10_000_000
 STATE_FOLDER = ".dsl2graph"
 VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SECRET_NAME = re.compile("key|token|secret|password", re.IGNORECASE)
+SECRET_NAME = re.compile(r"(key|token|secret|password)(?![a-z])", re.IGNORECASE)
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?")
 
 
@@ -84,17 +84,6 @@ class Project:
         except OSError as error:
             raise SetupError(f"cannot make {self.state_folder}: {error.strerror}") from None
         return self.state_folder
-
-
-def with_variables(text: str, needed_by: str) -> str:
-    """`text` with each `${VARIABLE}` filled in from the environment."""
-
-    def fill(match: re.Match[str]) -> str:
-        if not (value := os.environ.get(match[1], "").strip()):
-            raise SetupError(f"{needed_by} needs the environment variable {match[1]}, which is not set")
-        return value
-
-    return VARIABLE.sub(fill, text)
 
 
 def _nearest_table(start: Path) -> tuple[Path | None, dict[str, Any]]:
@@ -182,7 +171,7 @@ def _host(setting: _Setting, name: str) -> str:
 def _templates(setting: _Setting, all_secret: bool) -> dict[str, str]:
     table = setting.table()
     for name, each in table.items():
-        if not VARIABLE.search(each.text()) and (all_secret or _SECRET_NAME.search(name)):
+        if not VARIABLE.search(each.text()) and (all_secret or SECRET_NAME.search(name)):
             raise each.wrong('read from the environment, as in "${API_TOKEN}", so that no secret stands in this file')
     return {name: each.text() for name, each in table.items()}
 

@@ -8,7 +8,7 @@ from typing import Any
 from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.state import CompiledStateGraph
@@ -66,9 +66,7 @@ class Agent:
             raise SetupError(f"`max_iterations` must be at least 1, not {max_iterations}")
         self.model, self.system, self.max_iterations = model, system, max_iterations
         self.name, self.description = name, description
-        self.tools = (
-            tools if isinstance(tools, Mapping | ToolRegistry) else [tools] if isinstance(tools, str) else [*tools]
-        )
+        self.tools = tools if isinstance(tools, Mapping | ToolRegistry) else _listed(tools)
         self._checkpointer, self._store, self._workspace = checkpointer, store, workspace
         self._threads = checkpointer or InMemorySaver()
 
@@ -137,7 +135,7 @@ class Agent:
 
     def _tools(self) -> list["ToolSpec | Agent"]:
         if not isinstance(self.tools, list):
-            return list(self.tools if isinstance(self.tools, ToolRegistry) else ToolRegistry(self.tools))
+            return [*ToolRegistry(self.tools)]
         return [self._tool(each) for each in self.tools]
 
     def _tool(self, given: Any) -> "ToolSpec | Agent":
@@ -145,9 +143,10 @@ class Agent:
             return given
         if not isinstance(given, str):
             return next(iter(ToolRegistry([given])))
-        if given not in (names := self._named_tools.names()):
-            raise SetupError(f"there is no tool `{given}`; {suggest(given, names)}".removesuffix("; "))
-        return self._named_tools.get(given)
+        if not (spec := self._named_tools.get(given)):
+            hint = suggest(given, self._named_tools.names())
+            raise SetupError(f"there is no tool `{given}`; {hint}".removesuffix("; "))
+        return spec
 
     async def _state(self, thread_id: str) -> StateSnapshot:
         graph = self.graph
@@ -165,6 +164,11 @@ class Agent:
         success = bool(state) and "__interrupt__" not in state
         answer, tokens = state["answer"] if success else "", dict(caller.tokens or {})
         return AgentResult(success, answer, progress.iterations, caller.tool_calls, thread_id, tokens, error, question)
+
+
+def _listed(tools: Any) -> list[Any]:
+    """One tool may stand for a list of one. Names and LangChain tools are iterable, but are not lists."""
+    return list(tools) if isinstance(tools, Iterable) and not isinstance(tools, str | Runnable) else [tools]
 
 
 def _is_ours(question: Any) -> bool:

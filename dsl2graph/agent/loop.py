@@ -183,7 +183,7 @@ class AgentLoop:
         """Make one call, so that each is checkpointed before the next starts."""
         call, *rest = state["pending"]
         name = self._real_names.get(call["name"], call["name"])
-        record = {"name": name, "arguments": call["arguments"]}
+        record = {"name": name, "arguments": call["arguments"]} | ({"agent": self.name} if specialist.get() else {})
         try:
             output = await self._call(name, call, progress.caller)
         except GraphBubbleUp:
@@ -198,10 +198,10 @@ class AgentLoop:
         return State(messages=[result], pending=rest)
 
     async def _call(self, name: str, call: Call, caller: Caller) -> Any:
-        if name not in self.tools:
-            raise CallError(f"there is no tool `{name}`; {suggest(name, self._real_names)}".removesuffix("; "))
         if "error" in call:
             raise CallError(call["error"])
+        if name not in self.tools:
+            raise CallError(f"there is no tool `{name}`; {suggest(name, self._real_names)}".removesuffix("; "))
         if not isinstance(tool := self.tools[name], AgentLoop):
             # The model decides whether to try again.
             return await call_tool(tool, call["arguments"], replace(caller, policy=replace(caller.policy, retries=0)))

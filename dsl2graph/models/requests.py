@@ -7,12 +7,13 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel, SimpleChatModel
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.runnables import Runnable
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import merge_configs, var_child_runnable_config
 from langgraph.errors import GraphBubbleUp
 
 from dsl2graph.calls import Caller
 from dsl2graph.models.faults import check_complete, failure_of
+from dsl2graph.models.malformed import StreamedCalls, reply_behind
 from dsl2graph.models.offline import OfflineChatModel
 from dsl2graph.waiting import call_blocking, either
 
@@ -29,7 +30,8 @@ async def request(
 ) -> AIMessage:
     """The model's complete reply. `bound` is the model with tools or a schema bound to it."""
     runnable = bound or model
-    labels = {**(var_child_runnable_config.get() or {}).get("metadata", {}), "step": caller.step}
+    ambient = var_child_runnable_config.get() or {}
+    labels = {**ambient.get("metadata", {}), "step": caller.step}
     if name := specialist.get():
         labels["agent"] = name
     if isinstance(model, OfflineChatModel):
@@ -39,18 +41,23 @@ async def request(
     invoke = partial(call_blocking, runnable.invoke) if is_sync else partial(either, runnable.invoke, runnable.ainvoke)
 
     async def send() -> AIMessage:
+        config, streamed = RunnableConfig(metadata=labels), StreamedCalls()
+        if bound:
+            config["callbacks"] = merge_configs(ambient, {"callbacks": [streamed]})["callbacks"]
         try:
-            result = await invoke(list(messages), {"metadata": labels}, **options)
+            result = await invoke(list(messages), config, **options)
         except GraphBubbleUp:
             raise
         except Exception as error:
+            if salvaged := reply_behind(error):
+                return salvaged
             failure = failure_of(error, model)
         else:
             reply: AIMessage = result["raw"] if isinstance(result, dict) else result
             if usage := getattr(reply, "usage_metadata", None):
                 caller.count_tokens(usage["input_tokens"], usage["output_tokens"])
             check_complete(reply)
-            return reply
+            return streamed.checked(reply)
         raise failure
 
     return await caller.request(send)

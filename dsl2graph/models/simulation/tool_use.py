@@ -107,8 +107,8 @@ def _arguments(tool: Schema, task: _Task, previous: str | None) -> dict[str, Any
     parameters = tool.get("parameters", {})
     fields, required = parameters.get("properties", {}), parameters.get("required", ())
     known = _name(tool) | _described(tool) | set(meanings(" ".join(fields)))
-    phrases = phrases_apart_from(task.prose, known)
-    phrases = [name for phrase in phrases for name in _names_in(phrase, task.prose)] or phrases
+    names = [name for name in _names_in(task.prose) if phrases_apart_from(name, known)]
+    phrases = names or phrases_apart_from(task.prose, known)
     arguments = {}
     for name in sorted(fields, key=lambda name: name not in required):
         field = next(iter(fields[name].get("anyOf", ())), fields[name])
@@ -122,10 +122,10 @@ def _arguments(tool: Schema, task: _Task, previous: str | None) -> dict[str, Any
     return arguments
 
 
-def _names_in(phrase: str, prose: str) -> list[str]:
-    """Codes, and capitalised words that do not just open the sentence."""
-    names = re.findall(r"\b[A-Za-z][A-Za-z-]*\d[\w-]*|\b[A-Z][\w-]*(?: [A-Z][a-z]+)*", phrase, re.ASCII)
-    return [name for name in names if not (prose.startswith(name) and name.istitle() and name.isalpha())]
+def _names_in(prose: str) -> list[str]:
+    """Codes, and capitalised words that do not just open a sentence."""
+    prose = re.sub(r"(?:^|[.?!] )[A-Z][a-z]+\b", ",", prose, flags=re.ASCII)
+    return re.findall(r"\b[A-Za-z][A-Za-z-]*\d[\w-]*|\b[A-Z][\w-]*(?: [A-Z][a-z]+)*", prose, re.ASCII)
 
 
 def _spelled_out(name: str, field: Schema, task: _Task) -> Any:
@@ -192,4 +192,4 @@ def _pattern(text: str) -> str | None:
         kind = dotted or _EXTENSIONS.get(word.lower())
         if kind or (len(word) <= 4 and phrases_apart_from(word, set())):
             return f"**/*.{kind or word.lower()}"
-    return None
+    return "**/*" if set(meanings("file")) <= set(meanings(text)) else None

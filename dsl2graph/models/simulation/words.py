@@ -59,7 +59,7 @@ technical 技术
 """
 _FILLER = """
 a about all an and any are as at be by can could do does for from give given has have how i if in into is it its like
-me much my now of on or our please return returns s show that the their then there this to today tomorrow under use
+me much my now of on or our please return returns s show tell that the their then there this to today tomorrow under use
 was we what when where which who will with would you your
 请问 请 帮我 帮忙 告诉我 给我 一下 今天 明天 现在 当前 目前 怎么样 如何 什么 是否 所有 这个 这段 那个 一个 一共 总共
 等于 下面 里面 下有 里有 中有 然后 以及 根据 指定 返回 我们 我 的 了 吗 呢 是 有 在 把 和 与 会 个

@@ -1,0 +1,39 @@
+"""One small function for each rule, in one list."""
+
+from collections.abc import Iterator
+
+from dsl2graph.checks import bindings, blocks, names, routes, types
+from dsl2graph.checks.subject import Available, Subject
+from dsl2graph.language.source import Problem
+
+__all__ = ["Available", "Subject", "problems_in"]
+
+# These follow links, so they wait until every link is known.
+PATH_RULES = (
+    routes.unreachable_steps,
+    routes.endless_cycles,
+    routes.endless_loops,
+    names.unset_names,
+    names.null_values,
+    blocks.branches_that_store_alike,
+    blocks.passes_that_depend_on_each_other,
+)
+RULES = (
+    names.unknown_names,
+    names.reserved_inputs,
+    types.unknown_fields,
+    types.unknown_values,
+    types.text_as_condition,
+    types.mixed_types,
+    types.missing_cases,
+    bindings.unknown_tools,
+    bindings.unknown_agents,
+    bindings.agents_that_call_themselves,
+    bindings.wrong_parameters,
+    bindings.useless_retries,
+)
+
+
+def problems_in(subject: Subject, sound: bool) -> Iterator[Problem]:
+    for rule in (*RULES, *PATH_RULES) if sound else RULES:
+        yield from rule(subject)

@@ -1,0 +1,105 @@
+"""Tools, agents and sub-workflows, against what they are given."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from dsl2graph.checks.subject import Subject
+from dsl2graph.errors import nearest, suggest
+from dsl2graph.flow.origins import known_type
+from dsl2graph.flow.steps import ModelStep, SubWorkflow, ToolStep
+from dsl2graph.flow.template import Template
+from dsl2graph.language.source import Problem, error, warning
+from dsl2graph.values import TYPE_WORDS, TYPES, Mismatch, Schema, conform
+
+_CONTAINERS = {"array", "object"}
+
+
+def unknown_tools(subject: Subject) -> Iterator[Problem]:
+    if not subject.available:
+        return
+    tools = subject.available.tools.names()
+    helpers = [*tools, *subject.flow.agents, *subject.available.agents]
+    agents = [*subject.flow.agents.values(), *(step.agent for step in subject.steps if isinstance(step, ModelStep))]
+    named = [(step.tool, step.at("tool"), tools) for step in subject.steps if isinstance(step, ToolStep)]
+    for name, place, known in [*named, *((name, agent.at(name), helpers) for agent in agents for name in agent.tools)]:
+        if name not in known:
+            meant = nearest(name, known)
+            hint = f"did you mean `{meant}`?" if meant else "name its module with `--tools`, or in the project settings"
+            yield error("unknown-tool", place, f"there is no tool `{name}`", hint)
+
+
+def unknown_agents(subject: Subject) -> Iterator[Problem]:
+    if subject.available and (known := [*subject.flow.agents, *subject.available.agents]):
+        for step in subject.steps:
+            if isinstance(step, ModelStep) and step.agent_id and step.agent_id not in known:
+                message = f"there is no agent `{step.agent_id}`"
+                yield error("unknown-agent", step.at("agent_id"), message, suggest(step.agent_id, known))
+
+
+def agents_that_call_themselves(subject: Subject) -> Iterator[Problem]:
+    agents = subject.flow.agents
+    try:
+        TopologicalSorter({name: agent.tools for name, agent in agents.items()}).prepare()
+    except CycleError as cycle:
+        called, caller = cycle.args[1][:2]
+        yield error("recursive-agent", agents[caller].at(called), f"agent `{caller}` ends up calling itself")
+
+
+def wrong_parameters(subject: Subject) -> Iterator[Problem]:
+    for step in subject.steps:
+        if isinstance(step, SubWorkflow):
+            schema = step.flow.inputs | {"additionalProperties": False}
+            schema["properties"] = {"output_dir": {}} | schema["properties"]
+            yield from _parameters(subject, step, f"`{step.flow.id}`", schema)
+        elif isinstance(step, ToolStep) and subject.available and (tool := subject.available.tools.get(step.tool)):
+            yield from _parameters(subject, step, f"`{step.tool}`", tool.parameters)
+
+
+def _parameters(subject: Subject, step: ToolStep | SubWorkflow, callee: str, schema: Schema) -> Iterator[Problem]:
+    fields = schema.get("properties", {})
+    missing = [name for name in schema.get("required", ()) if name not in step.params]
+    for name, template in step.params.items():
+        if name in fields:
+            if problem := _mistyped(subject, step, template, fields[name], f"`{name}` of {callee}"):
+                yield error("wrong-parameter", template.place, problem)
+        elif schema.get("additionalProperties") is False:
+            missing = [other for other in missing if other != nearest(name, fields)]
+            message = f"{callee} has no parameter `{name}`"
+            yield error("unknown-parameter", step.at(f"params.{name}"), message, suggest(name, fields))
+    for name in missing:
+        place = step.at("tool" if isinstance(step, ToolStep) else "workflow")
+        yield error("missing-parameter", place, f"{callee} needs `{name}`", "add it to `params`")
+
+
+def _mistyped(subject: Subject, step: ToolStep | SubWorkflow, template: Template, field: Schema, what: str) -> str:
+    """Why a parameter cannot fit, where that is certain."""
+    choices = [choice for choice in field.get("anyOf", [field]) if choice.get("type") != "null"]
+    if len(choices) != 1 or not isinstance(wanted := choices[0].get("type"), str) or wanted not in TYPE_WORDS:
+        return ""
+    source = template.source
+    if template.reference:
+        found = known_type(subject.paths, subject.paths.before.get(step), template.reference)
+    elif source is None or (isinstance(source, str) and "{" in source):
+        return ""
+    else:
+        found = TYPES[type(source)]
+        try:
+            if found not in _CONTAINERS and (wanted, found) not in [("string", "integer"), ("string", "number")]:
+                conform(source, {key: choices[0][key] for key in ("type", "enum") if key in choices[0]}, what)
+        except Mismatch as mismatch:
+            return str(mismatch)
+    if found and found not in (wanted, "string") and _CONTAINERS & {found, wanted}:
+        return f"{what} must be {TYPE_WORDS[wanted]}, not {TYPE_WORDS[found]}"
+    return ""
+
+
+def useless_retries(subject: Subject) -> Iterator[Problem]:
+    for step in subject.steps:
+        if isinstance(step, ToolStep) and step.policy.timeout and step.policy.retries and subject.available:
+            tool = subject.available.tools.get(step.tool)
+            if tool and not (tool.read_only or tool.idempotent) and "timeout" in step.places:
+                message = f"`{step.tool}` is not tried again after a timeout, since it may still take effect"
+                hint = "if repeating it is safe, mark it `read_only` or `idempotent`"
+                yield warning("timeout-not-retried", step.at("timeout"), message, hint)
+        if isinstance(step, ToolStep | ModelStep) and "on_timeout" in step.places and not step.policy.timeout:
+            yield warning("no-timeout", step.at("on_timeout"), f"`{step.id}` has `on_timeout` but no `timeout`")

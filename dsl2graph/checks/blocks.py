@@ -1,0 +1,43 @@
+"""Branches and concurrent passes that would get in each other's way."""
+
+from collections.abc import Iterator
+
+from dsl2graph.checks.subject import Subject
+from dsl2graph.flow.passes import carried_keys
+from dsl2graph.flow.steps import BREAK, Loop, Parallel, Step
+from dsl2graph.language.source import Problem, error
+
+
+def branches_that_store_alike(subject: Subject) -> Iterator[Problem]:
+    for block in subject.steps:
+        if not isinstance(block, Parallel):
+            continue
+        earlier: dict[tuple[str, str], Step] = {}
+        for branch in block.bodies:
+            writes = {
+                (key, name): step
+                for step in reversed(branch.all_steps)
+                for key, name in [("store_to", step.store_to), ("append_to", step.append_to)]
+                if name
+            }
+            for (key, name), step in writes.items():
+                if other := earlier.get(("store_to", name)) or (key == "store_to" and earlier.get(("append_to", name))):
+                    message = f"`{other.id}`, in another branch of `{block.id}`, also writes `{name}`"
+                    hint = "give each branch its own variable, or use `append_to` in both"
+                    yield error("branch-conflict", step.at(key), message, hint)
+            earlier = writes | earlier
+
+
+def passes_that_depend_on_each_other(subject: Subject) -> Iterator[Problem]:
+    for loop in subject.steps:
+        if not isinstance(loop, Loop) or (loop.concurrency or 1) == 1:
+            continue
+        for step in loop.body.steps:
+            if BREAK in step.links.values():
+                message = f"`{step.id}` cannot `break` out of `{loop.id}`, whose passes run at once"
+                yield error("pass-conflict", step.place, message, "remove `concurrency`, or use `continue`", (BREAK,))
+        for key in carried_keys(subject.paths, loop):
+            inside = [use for use in subject.uses if use.read.key == key and (loop, loop.body) in use.site.blocks]
+            message = f"passes of `{loop.id}` run at once, so none can read the `{key}` that another writes"
+            hint = "remove `concurrency`, or collect with `append_to` and combine after the loop"
+            yield error("pass-conflict", inside[0].site.template.place, message, hint, (key,))

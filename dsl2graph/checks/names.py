@@ -1,0 +1,118 @@
+"""Names that are never set, or only sometimes."""
+
+from collections.abc import Iterator
+
+from dsl2graph.checks.subject import Subject, Use
+from dsl2graph.errors import nearest, suggest
+from dsl2graph.flow.paths import Write
+from dsl2graph.flow.steps import LAST, Loop, Parallel, written_keys
+from dsl2graph.language.source import Problem, error, warning
+
+
+def unknown_names(subject: Subject) -> Iterator[Problem]:
+    steps = {step.id for step in subject.steps}
+    variables = [key for key in subject.paths.keys if key != LAST and not key.startswith("steps.")]
+    for use in subject.uses:
+        read, place = use.read, use.site.template.place
+        if subject.paths.is_written(read.key):
+            continue
+        if (step := read.key.removeprefix("steps.")) != read.key:
+            dashed = [known for known in steps if known.startswith(f"{step}-")]
+            hint = f"write `steps['{dashed[0]}']`" if dashed else suggest(step, steps)
+            yield error("unknown-step", place, f"there is no step `{step}`", hint, ("steps", step))
+            continue
+        if _is_after_dash(use):
+            continue
+        meant = nearest(read.key, variables)
+        hint = f"did you mean `{meant}`?" if meant else "declare it in `inputs`, or set it with `store_to`"
+        if read.key in steps:
+            hint = f"write `steps.{read.key}.output`, or give that step `store_to: {read.key}`"
+        elif read.use in ("compare", "test") and not meant and not read.literals:
+            hint = "write `true` or `false`" if read.key in ("yes", "no") else f"{hint}; text needs quotes"
+        # A guard on a name that is one letter off would hide the slip for ever.
+        report = warning if read.guarded and not meant else error
+        yield report("unknown-name", place, f"nothing sets `{read.key}`", hint, (read.key,))
+
+
+def _is_after_dash(use: Use) -> bool:
+    """`steps.my-step` reads as a subtraction, which is reported once, at `my`."""
+    source = str(use.site.template.source)
+    return any(f"{read.key}-{use.read.key}" in source for read in use.site.template.reads if "." in read.key)
+
+
+def reserved_inputs(subject: Subject) -> Iterator[Problem]:
+    for name, field in subject.flow.inputs["properties"].items():
+        place = subject.flow.at("inputs")
+        if name in ("steps", "inputs") or not name[:1].replace("_", "a").isalnum() or "." in name:
+            yield error("reserved-name", place, f"`{name}` cannot name an input", "choose a plain name", (name,))
+        elif name in subject.flow.lists and field.get("type", "array") != "array":
+            yield error("wrong-type", place, f"a step appends to `{name}`, so it must be an array", words=(name,))
+
+
+def unset_names(subject: Subject) -> Iterator[Problem]:
+    paths = subject.paths
+    for use in subject.uses:
+        site, read = use.site, use.read
+        if site.writes is None or not paths.is_written(read.key):
+            continue
+        is_set = any(write.step for write in paths.reaching(site.writes, read.key))
+        is_given = paths.holds(site.writes, Write(read.key, "given"))
+        is_empty_list = read.key in subject.flow.lists and read.key not in subject.flow.inputs["properties"]
+        place, words = site.template.place, tuple(read.key.split(".", 1))
+        if not is_set and (is_empty_list or not is_given) and (block := _sibling_writer(use)):
+            message = f"only another branch of `{block}` sets `{read.key}`"
+            yield error("branch-conflict", place, message, "read it after the block, or in that branch", words)
+        elif not paths.holds(site.writes, Write(read.key, "unset")):
+            continue
+        elif not is_set and not is_given:
+            report = warning if read.guarded else error
+            yield report("unset-name", place, f"`{read.key}` is never set at this point", _why_unset(subject, use), words)
+        elif not read.guarded and not (site.step is None and read.whole):
+            hint = "set it on every path, or guard it with `| default(...)` or `is defined`"
+            yield warning("maybe-unset", place, f"`{read.key}` is only set on some paths to here", hint, words)
+
+
+def _sibling_writer(use: Use) -> str | None:
+    for block, own in use.site.blocks:
+        if isinstance(block, Parallel):
+            writers = [b for b in block.bodies if any(use.read.key in written_keys(step) for step in b.steps)]
+            if writers and own not in writers:
+                return block.id
+    return None
+
+
+def _why_unset(subject: Subject, use: Use) -> str:
+    key = use.read.key
+    for block, _ in use.site.blocks:
+        if isinstance(block, Loop) and key in block.fresh:
+            return f"each pass of `{block.id}` starts without it; to carry a value along, set it before the loop"
+    writer = next(write for write in subject.paths.reaching(-1, key) if write.step)
+    name = writer.step.id if writer.step else ""
+    return f"it exists only inside `{name}`" if writer.how == "bound" else f"`{name}` cannot have run before this"
+
+
+def null_values(subject: Subject) -> Iterator[Problem]:
+    for use in subject.uses:
+        site, read = use.site, use.read
+        is_status = read.key.startswith("steps.") and read.path[:1] != ("output",)
+        is_null_test = read.use == "maybe" or (read.use in ("compare", "other") and "none" in _lowercase(use))
+        if site.step is None or read.guarded or is_status or is_null_test or _asks_first(use):
+            continue
+        for write in subject.paths.reaching(site.writes, read.key, "null"):
+            if write.step:
+                message = f"`{read}` is null when `{write.step.id}` fails"
+                hint = f"test `steps.{write.step.id}.ok` first, or add `| default(...)`"
+                yield warning("maybe-null", site.template.place, message, hint, read.words)
+                break
+
+
+def _lowercase(use: Use) -> str:
+    return str(use.site.template.source).lower().replace("null", "none")
+
+
+def _asks_first(use: Use) -> bool:
+    """Whether the same template tests `ok`, or the value itself."""
+    return any(
+        other.path == ("ok",) or (other.key == use.read.key and other.use == "maybe")
+        for other in use.site.template.reads
+    )

@@ -1,0 +1,50 @@
+"""Steps that never run, and cycles that never end."""
+
+from collections.abc import Iterator
+
+from dsl2graph.checks.subject import Subject
+from dsl2graph.flow.cycles import cycles
+from dsl2graph.flow.steps import BREAK, FAILURES, Loop, Step, written_keys
+from dsl2graph.language.source import Problem, warning
+
+
+def unreachable_steps(subject: Subject) -> Iterator[Problem]:
+    """Only the first of each stretch, since the rest follow from it."""
+    reached = {step.id for step in subject.paths.before}
+    for body in [subject.flow.body, *(body for step in subject.paths.before for body in step.bodies)]:
+        explained: set[str] = set()
+        for step in body.steps:
+            if step.id not in reached and step.node not in explained:
+                yield warning("unreachable", step.at("id"), f"`{step.id}` can never run", "link to it, or delete it")
+            if step.id not in reached:
+                explained.update(step.links.values())
+
+
+def endless_cycles(subject: Subject) -> Iterator[Problem]:
+    for body in [subject.flow.body, *(body for step in subject.steps for body in step.bodies)]:
+        for cycle in cycles(body):
+            nodes = {step.node for step in cycle}
+            exits = [(step, label) for step in cycle for label, to in step.links.items() if to not in nodes]
+            names = ", ".join(f"`{step.id}`" for step in cycle[:5]) + ", ..." * (len(cycle) > 5)
+            if not exits:
+                hint = f"add a condition that leaves it, or the run fails after {subject.flow.max_visits} visits"
+                yield warning("endless-cycle", cycle[0].at("id"), f"nothing leaves the cycle of {names}", hint)
+            elif all(not step.has_output and label not in FAILURES for step, label in exits):
+                tests = [step for step in cycle if not step.has_output]
+                if not _reads(tests) & {key for step in cycle for key in written_keys(step)}:
+                    test, hint = exits[0][0], "make a step in the cycle store what the test reads"
+                    message = f"nothing in the cycle of {names} changes what `{test.id}` tests"
+                    yield warning("endless-cycle", test.templates[0].place, message, hint)
+
+
+def endless_loops(subject: Subject) -> Iterator[Problem]:
+    for loop in subject.steps:
+        if isinstance(loop, Loop) and (test := loop.while_ or loop.until) and test.source is not None:
+            breaks = any(BREAK in step.links.values() for step in loop.body.steps)
+            if not breaks and not _reads([loop]) & {loop.index_var, *written_keys(loop) - {loop.store_to}}:
+                message = f"nothing in the body of `{loop.id}` changes what it tests"
+                yield warning("endless-cycle", test.place, message, "store what the test reads, or add a `break`")
+
+
+def _reads(steps: list[Step]) -> set[str]:
+    return {read.key for step in steps for template in step.templates for read in template.reads}

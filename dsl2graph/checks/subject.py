@@ -1,0 +1,66 @@
+"""What the rules look at."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+from dsl2graph.flow.origins import Origin, field_schema, origins
+from dsl2graph.flow.paths import Paths, Site
+from dsl2graph.flow.steps import Flow, Step
+from dsl2graph.templates import Read
+from dsl2graph.tools import ToolRegistry
+from dsl2graph.values import Schema
+
+
+@dataclass(frozen=True)
+class Available:
+    """The tools, and the ids of the agents from Python, that a workflow is bound to."""
+
+    tools: ToolRegistry
+    agents: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Use:
+    """One read in one template."""
+
+    site: Site
+    read: Read
+    origins: list[Origin]
+
+    @property
+    def schemas(self) -> list[Schema]:
+        """What the value may be, by each path."""
+        return [field_schema(origin.schema, origin.path) for origin in self.origins]
+
+    @property
+    def types(self) -> set[str | None]:
+        return {schema.get("type") for schema in self.schemas} or {None}
+
+    @property
+    def allowed(self) -> list[object] | None:
+        """Every value that it can have, where each path has an `enum`."""
+        enums = [schema.get("enum") for schema in self.schemas]
+        return [value for enum in enums for value in enum or ()] if enums and all(enums) else None
+
+
+@dataclass(frozen=True)
+class Subject:
+    flow: Flow
+    available: Available | None = None  # None while the workflow is only loaded
+
+    @property
+    def steps(self) -> list[Step]:
+        return self.flow.body.all_steps
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths(self.flow)
+
+    @cached_property
+    def uses(self) -> list[Use]:
+        return [
+            Use(site, read, origins(self.paths, site.writes, read))
+            for site in self.paths.sites
+            for read in site.template.reads
+        ]

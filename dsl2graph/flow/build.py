@@ -1,0 +1,161 @@
+"""A workflow's text or data as a flow, with its sub-workflows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from dsl2graph import files, limits
+from dsl2graph.flow.actions import Actions
+from dsl2graph.flow.complete import complete
+from dsl2graph.flow.drafts import Drafts, Entry, check_size
+from dsl2graph.flow.layout import Layout
+from dsl2graph.flow.steps import AgentDefinition, Flow
+from dsl2graph.flow.template import Template
+from dsl2graph.language import document
+from dsl2graph.language.document import Node, Unreadable
+from dsl2graph.language.fields import object_schema
+from dsl2graph.language.keys import AgentKeys, NamedFieldKeys, SettingsKeys, WorkflowKeys, as_written
+from dsl2graph.language.reading import read, wrong_type
+from dsl2graph.language.source import Place, Problem, Source, error
+
+SUFFIXES = ".yaml", ".yml", ".json"
+_START = Place((), (0, 0, 0, 0))
+
+
+@dataclass
+class Built:
+    """One file. Where it is not `sound`, some links are guesses, and its paths say nothing."""
+
+    source: Source
+    flow: Flow | None = None
+    problems: list[Problem] = field(default_factory=list)
+    sound: bool = True
+
+
+class Builder:
+    """Builds a workflow and all that it calls. `built` has each file once, the first one first."""
+
+    def __init__(self) -> None:
+        self.built: list[Built] = []
+        self._by_path: dict[Path, Built] = {}
+        self._open: list[Path] = []
+
+    def file(self, path: Path) -> Built:
+        try:
+            text = files.read_text(path, limits.FILE_BYTES)
+        except files.Unreadable as unreadable:
+            self.built.append(Built(Source(str(path)), problems=[error("unreadable-file", _START, str(unreadable))]))
+            return self.built[-1]
+        return self.text(text, str(path), path)
+
+    def text(self, text: str, name: str, path: Path | None = None) -> Built:
+        built = Built(Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")))
+        return self._build(built, None, path)
+
+    def data(self, data: Mapping[str, Any]) -> Built:
+        return self._build(Built(Source("<dict>")), data, None)
+
+    def _build(self, built: Built, data: Mapping[str, Any] | None, path: Path | None) -> Built:
+        self.built.append(built)
+        self._open.append(path.resolve() if path else Path())
+        try:
+            if len(built.source.text) > limits.FILE_BYTES:
+                raise Unreadable(error("too-large", _START, f"the text is over {limits.FILE_BYTES:,} characters"))
+            root = document.from_text(built.source, built.problems) if data is None else document.from_data(data)
+            built.flow = self._flow(root, built, path.parent if path else Path())
+        except Unreadable as unreadable:
+            built.problems.append(unreadable.problem)
+        self._by_path[self._open.pop()] = built
+        return built
+
+    def _flow(self, root: Node, built: Built, folder: Path) -> Flow | None:
+        problems, depth = built.problems, len(self._open) - 1
+        keys, nodes = read(WorkflowKeys, root, "a workflow", problems)
+        if not keys:
+            return None
+        if not (keys.id or keys.name or root.value.get("id") or root.value.get("name")):
+            problems.append(error("missing-key", root.place, "a workflow needs a `name` or an `id`"))
+        inputs = object_schema(nodes["inputs"], problems) if "inputs" in nodes else None
+        settings, setting_nodes = SettingsKeys.model_construct(), dict[str, Node]()
+        if "settings" in nodes:
+            given, setting_nodes = read(SettingsKeys, nodes["settings"], "`settings`", problems)
+            settings = given or settings
+        drafts = Drafts(nodes["nodes"], problems, depth)
+        names = [*(inputs["properties"] if inputs else [])]
+        for draft in drafts.by_id.values():
+            names += [*draft.variables.values(), getattr(draft.keys, "item_var", "")]
+
+        actions = Actions(problems, "data" in names, lambda node: self._called(node, folder, problems), settings)
+        actions.model = actions.model_choice(setting_nodes.get("model"))
+        for name, node in nodes["agents"].items() if "agents" in nodes else ():
+            agent = AgentDefinition(model=actions.model)
+            agent_keys, agent_nodes = read(AgentKeys, node, "an agent", problems) if node.value else (None, {})
+            actions.agents[name] = actions.agent(agent_keys, agent_nodes, agent) if agent_keys else agent
+
+        layout = Layout(drafts, cache(actions.step), depth)
+        body = layout.body(Entry(keys.entry_step, nodes["entry_step"].place) if keys.entry_step else None)
+        problems += layout.problems
+        built.sound = not layout.problems and all(draft.keys for draft in drafts.by_id.values())
+        flow = Flow(
+            id=keys.id or keys.name or "",
+            name=keys.name or keys.id or "",
+            description=keys.description,
+            version=keys.version,
+            inputs=inputs or {"type": "object", "properties": {}, "required": []},
+            outputs=_outputs(nodes, actions),
+            agents=actions.agents,
+            body=body,
+            max_concurrency=settings.max_concurrency,
+            max_visits=settings.max_visits,
+            source=built.source,
+            place=root.place,
+            places={key: node.place for key, node in nodes.items()},
+        )
+        return complete(flow, problems)
+
+    def _called(self, node: Node, folder: Path, problems: list[Problem]) -> Flow | None:
+        path = folder / (written := as_written(node.value)).replace("\\", "/")
+        check_size(0, len(self._open), node.place)
+        if path.suffix.lower() not in SUFFIXES or not _is_file(path):
+            hint = f"give a {' or '.join(SUFFIXES)} file, relative to this one"
+            problems.append(error("missing-workflow", node.place, f"there is no workflow `{written}`", hint))
+            return None
+        if path.resolve() in self._open:
+            problems.append(error("recursive-workflow", node.place, f"`{written}` ends up calling itself"))
+            return None
+        return (self._by_path.get(path.resolve()) or self.file(path)).flow
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # a name that is too long, say
+        return False
+
+
+def _outputs(nodes: dict[str, Node], actions: Actions) -> dict[str, Template] | None:
+    if "output_key" in nodes:
+        if "outputs" in nodes:
+            message = "`output_key` cannot stand with `outputs`"
+            actions.problems.append(error("conflicting-keys", nodes["output_key"].key_place, message, "keep one"))
+        return {"result": actions.template(nodes["output_key"], "expression")}
+    if not (outputs := nodes.get("outputs")):
+        return None
+    if isinstance(outputs.value, dict):
+        return {name: actions.template(node, "value") for name, node in outputs.items()}
+    templates = {}
+    for node in outputs.entries():
+        if isinstance(node.value, dict):
+            if not (named := read(NamedFieldKeys, node, "an output", actions.problems)[1].get("name")):
+                continue
+            node = named
+        if isinstance(name := as_written(node.value), str):
+            # `data['a-b']` reads a name that is not an identifier.
+            plain = name.isidentifier() or "." in name or actions.data_is_variable
+            source = Node(name if plain else f"data[{name!r}]", node.place, node.key_place, {})
+            templates[name] = actions.template(source, "expression")
+        else:
+            actions.problems.append(wrong_type(node, "an output", "a variable's name"))
+    return templates

@@ -1,0 +1,296 @@
+"""Written order, arms and jumps, in either layout, turned into explicit links."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import replace
+
+from dsl2graph.errors import suggest
+from dsl2graph.flow.drafts import ERROR_WORDS, Draft, Drafts, Entry, check_size
+from dsl2graph.flow.steps import (
+    BREAK,
+    CONTINUE,
+    DEFAULT,
+    END,
+    ERROR,
+    EXITS,
+    FAILURES,
+    FALSE,
+    NEXT,
+    TRUE,
+    Body,
+    Broken,
+    Loop,
+    Parallel,
+    Step,
+    SubWorkflow,
+    with_called_steps,
+)
+from dsl2graph.language.source import Problem, error
+
+_JUMP = "\0"  # starts a link to an id whose node is not known yet
+_LABELS = {"condition": (TRUE, FALSE), "switch": (DEFAULT,)}
+
+
+class Layout:
+    """Lays out one workflow's bodies. `problems` are those that make its paths doubtful."""
+
+    def __init__(self, drafts: Drafts, make_step: Callable[[Draft], Step], depth: int) -> None:
+        self.drafts, self.make_step, self.depth = drafts.by_id, make_step, depth
+        self.top, self.is_mapping = drafts.top, drafts.is_mapping
+        self.problems: list[Problem] = []
+        self.size = 0
+        self.homes: dict[str, str] = {}  # id -> the first body that took it in
+        self.owned: set[str] = set()
+        self.mid_arm: set[str] = set()
+        for draft in self.drafts.values():
+            self.owned.update(entry.id for member in draft.members for entry in member)
+            for arm in [] if self.is_mapping else [*draft.arms.values(), draft.then]:
+                members = [entry.id for entry in arm if not self.is_jump(entry, arm, draft)]
+                self.owned.update(members)
+                self.mid_arm.update(members[: len(arm) - 1])
+
+    def is_jump(self, entry: Entry, arm: list[Entry], owner: Draft) -> bool:
+        if entry.in_place:
+            return False
+        if entry.id not in self.drafts or self.is_mapping or (arm is owner.then and entry is arm[-1]):
+            return True
+        return self.drafts[entry.id].position <= owner.position
+
+    def body(self, entry: Entry | None) -> Body:
+        linker = (_MappingLinker if self.is_mapping else _ListLinker)(self, [], "the top level")
+        body = linker.finish(linker.start_top(entry))
+        for draft in [draft for draft in self.drafts.values() if draft.id not in self.homes and draft.members][:1]:
+            self.report("block-edge", Entry(draft.id, draft.node.key_place), f"`{draft.id}` is inside itself")
+        return body
+
+    def report(self, code: str, entry: Entry, message: str, hint: str = "") -> None:
+        self.problems.append(error(code, entry.place, message, hint))
+
+
+class _Linker:
+    """Lays out one body. A step gets a node for each different way in which the run goes on after it."""
+
+    def __init__(self, layout: Layout, blocks: list[Draft], title: str) -> None:
+        self.layout, self.drafts, self.blocks, self.title = layout, layout.drafts, blocks, title
+        self.is_pass = bool(blocks) and blocks[-1].kind == "loop"
+        self.exit = CONTINUE if self.is_pass else END
+        self.nodes: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
+        self.pending: deque[tuple[Draft, str, str, str]] = deque()
+        self.steps: list[Step] = []
+
+    def start_top(self, entry: Entry | None) -> str:
+        raise NotImplementedError
+
+    def start_block(self, entries: list[Entry]) -> str:
+        raise NotImplementedError
+
+    def jump(self, entry: Entry, fall: str, is_then: bool) -> str:
+        raise NotImplementedError
+
+    def finish(self, entry: str) -> Body:
+        self.link_pending()
+        return Body(entry, tuple(sorted(self.steps, key=lambda step: self.drafts[step.id].position)))
+
+    def node(self, step_id: str, after: str, fall: str = "") -> str:
+        """The node that runs a step and then, unless the step says otherwise, goes on to `after`."""
+        draft, nodes = self.drafts[step_id], self.nodes[step_id]
+        if draft.then and not draft.then[-1].in_place and not any(label in draft.arms for label in FAILURES):
+            after = self.exit  # it never goes there
+        if (after, fall) not in nodes:
+            name = step_id if not nodes else f"{step_id}~{len(nodes) + 1}"
+            while nodes and name in self.drafts:
+                name += "~"
+            nodes[after, fall] = name
+            self.layout.homes.setdefault(step_id, self.title)
+            self.pending.append((draft, name, after, fall))
+        return nodes[after, fall]
+
+    def is_step(self, entry: Entry, words: tuple[str, ...] = ()) -> bool:
+        if entry.id not in self.drafts:
+            hint = suggest(entry.id, [*self.drafts, *words])
+            self.layout.report("unknown-step", entry, f"there is no step `{entry.id}`", hint)
+        return entry.id in self.drafts
+
+    def leave(self, entry: Entry) -> str:
+        """Where `end`, `break` or `continue` leads."""
+        if entry.id == END and self.is_pass:
+            hint = "use `break` to leave the loop, or `continue` to start its next pass"
+            self.layout.report("block-edge", entry, "`end` cannot leave a loop", hint)
+        elif entry.id != END and not self.is_pass:
+            in_loop = any(block.kind == "loop" for block in self.blocks)
+            why = "cannot leave a parallel branch" if in_loop else "is not inside a loop"
+            hint = f"use `end` to end the {'branch' if self.blocks else 'run'}"
+            self.layout.report("block-edge", entry, f"`{entry.id}` {why}", hint)
+        else:
+            return entry.id
+        return self.exit
+
+    def link_pending(self) -> None:
+        while self.pending:
+            draft, name, after, fall = self.pending.popleft()
+            step = self.layout.make_step(draft)
+            self.layout.size += len([*with_called_steps(step)]) if isinstance(step, SubWorkflow) else 1
+            check_size(self.layout.size, self.layout.depth + len(self.blocks), draft.node.key_place)
+            links, ignores = self._links(draft, after, fall)
+            step = replace(step, node=name, links=links, ignores_failure=ignores)
+            self.steps.append(self._with_bodies(step, draft) if draft.members else step)
+
+    def _links(self, draft: Draft, after: str, fall: str) -> tuple[dict[str, str], bool]:
+        done = self._arm(draft.then, draft, after, fall)
+        links = dict.fromkeys(_LABELS.get(draft.kind or "", [NEXT]), done)
+        skips_pass = ERROR in draft.arms and draft.nodes["on_error"].value == CONTINUE
+        ignores = draft.on_error == "ignore" or (skips_pass and all(block.kind != "loop" for block in self.blocks))
+        for label, arm in draft.arms.items():
+            # In a list `then` is for success alone. In a mapping nothing else follows a step.
+            follows = after if label in FAILURES and not self.layout.is_mapping else done
+            if not (ignores and label == ERROR):
+                links[label] = self._arm(arm, draft, follows, fall)
+        return links | ({ERROR: done} if ignores else {}), ignores
+
+    def _arm(self, arm: list[Entry], owner: Draft, after: str, fall: str) -> str:
+        words = (*EXITS, *ERROR_WORDS) if arm is owner.arms.get(ERROR) else EXITS
+        for entry in reversed(arm):
+            if not self.layout.is_jump(entry, arm, owner):
+                after = self.node(entry.id, after, fall)
+            elif entry.id not in EXITS and not self.is_step(entry, words):
+                continue
+            elif entry is not arm[-1]:
+                why = "in a mapping" if self.layout.is_mapping else f"written at or above `{owner.id}`"
+                message = f"`{entry.id}` {'' if entry.id in EXITS else f'is {why}, so it '}is a jump"
+                self.layout.report("misplaced-jump", entry, message, "a jump must be the last entry of its arm")
+            else:
+                after = self.leave(entry) if entry.id in EXITS else self.jump(entry, fall, arm is owner.then)
+        return after
+
+    def _with_bodies(self, step: Step, draft: Draft) -> Step:
+        bodies: dict[str, Body] = {}
+        if draft in self.blocks:
+            self.layout.report("block-edge", Entry(draft.id, draft.node.key_place), f"`{draft.id}` is inside itself")
+            return step
+        for number, entries in enumerate(draft.members, 1):
+            title = f"the body of `{draft.id}`" if draft.kind == "loop" else f"branch {number} of `{draft.id}`"
+            linker = type(self)(self.layout, [*self.blocks, draft], title)
+            if (first := entries[0]).id in bodies:
+                self.layout.report("duplicate-id", first, f"`{first.id}` starts two branches, so it would run twice")
+            bodies[first.id] = linker.finish(linker.start_block(entries))
+        if isinstance(step, Parallel):
+            return replace(step, branches=bodies)
+        if isinstance(step, Loop):
+            return replace(step, body=next(iter(bodies.values())))
+        return replace(step, parts=tuple(bodies.values())) if isinstance(step, Broken) else step
+
+    def members(self, entries: list[Entry]) -> tuple[list[Entry], str]:
+        """A block's listed steps, and where it goes after the last."""
+        after = self.exit
+        if entries[-1].id in EXITS:
+            entries, after = entries[:-1], self.leave(entries[-1])
+        return [entry for entry in entries if self.is_step(entry)], after
+
+
+class _ListLinker(_Linker):
+    def __init__(self, layout: Layout, blocks: list[Draft], title: str) -> None:
+        super().__init__(layout, blocks, title)
+        self.jumps: list[tuple[Entry, bool]] = []
+
+    def start_top(self, entry: Entry | None) -> str:
+        first = self._in_order([each for each in self.layout.top if each.id not in self.layout.owned], END)
+        return self.jump(entry, "", is_then=True) if entry and self.is_step(entry) else first
+
+    def start_block(self, entries: list[Entry]) -> str:
+        entries, after = self.members(entries)
+        # As at the top level, written order passes over a step that an arm names.
+        drafts = [self.drafts[entry.id] for entry in entries]
+        armed = self._armed(drafts)
+        return self._in_order([entry for entry in entries if entry is entries[0] or entry.id not in armed], after)
+
+    def _armed(self, drafts: list[Draft]) -> set[str]:
+        """The steps that belong to the arms and blocks of these steps, to any depth."""
+        found: set[str] = set()
+        for draft in drafts:  # which grows
+            arms = [*draft.arms.values(), draft.then]
+            named = [entry.id for arm in arms for entry in arm if not self.layout.is_jump(entry, arm, draft)]
+            named += [entry.id for member in draft.members for entry in member if entry.id in self.drafts]
+            drafts += [self.drafts[step_id] for step_id in set(named) - found]
+            found.update(named)
+        return found
+
+    def _in_order(self, entries: list[Entry], after: str) -> str:
+        for entry in reversed(entries):
+            after = self.node(entry.id, after)
+        return after
+
+    def jump(self, entry: Entry, fall: str, is_then: bool) -> str:
+        self.jumps.append((entry, is_then))
+        return _JUMP + entry.id
+
+    def finish(self, entry: str) -> Body:
+        body = super().finish(entry)
+        targets = {_JUMP + jump.id: self._target(jump, is_then) for jump, is_then in self.jumps}
+        steps = [
+            replace(step, links={label: targets.get(target, target) for label, target in step.links.items()})
+            for step in body.steps
+        ]
+        return Body(targets.get(entry, entry), tuple(steps)) if targets else body
+
+    def _target(self, jump: Entry, is_then: bool) -> str:
+        nodes = self.nodes[jump.id]
+        if not nodes:
+            hint = "no jump enters or leaves a block" + "; use `break` or `continue`" * self.is_pass
+            self.layout.report("block-edge", jump, f"`{jump.id}` is not in {self.title}", hint)
+            return self.exit
+        if is_then and jump.id in self.layout.mid_arm:
+            hint = f"the rest of that arm would run too; name `{jump.id}` in this step's own arm instead"
+            self.layout.report("misplaced-jump", jump, f"`{jump.id}` is in the middle of an arm", hint)
+        elif len({after.removeprefix(_JUMP) for after, _ in nodes}) > 1:
+            message = f"`{jump.id}` is in arms that go on at different steps"
+            self.layout.report("misplaced-jump", jump, message, f"give `{jump.id}` a `then`, or jump to another step")
+        return next(iter(nodes.values()))
+
+
+class _MappingLinker(_Linker):
+    def __init__(self, layout: Layout, blocks: list[Draft], title: str) -> None:
+        super().__init__(layout, blocks, title)
+        self.falls: dict[str, str] = {}  # listed id -> where the run goes when it has no link to follow
+        self.exits = {entry.id: BREAK if self.is_pass else END for block in blocks[-1:] for entry in block.then[-1:]}
+        self.exits |= {blocks[-1].id: CONTINUE} if self.is_pass else {}
+
+    def start_top(self, entry: Entry | None) -> str:
+        top = self.layout.top
+        starts = [entry] if entry and self.is_step(entry) else top[:1]
+        first = self.jump(starts[0], END, is_then=True) if starts else END
+        # What no link reaches is still checked: blocks first, so that they take in their own steps.
+        for other in sorted(top, key=lambda each: (each.id in self.layout.owned, not self.drafts[each.id].members)):
+            self.link_pending()
+            if other.id not in self.layout.homes:
+                self.node(other.id, END, END)
+        return first
+
+    def start_block(self, entries: list[Entry]) -> str:
+        entries, fall = self.members(entries)
+        armed, first = self._armed([self.drafts[entry.id] for entry in entries]), fall
+        for entry in reversed(entries):
+            self.falls[entry.id] = fall
+            first = self._take_in(entry, fall)
+            fall = fall if entry.id in armed else first
+        return first
+
+    def _armed(self, drafts: list[Draft]) -> set[str]:
+        """What the arms of these steps, and of all that they link to, name."""
+        armed, seen = set[str](), {*self.exits, *(draft.id for draft in drafts)}
+        for draft in drafts:  # which grows
+            named = {entry.id for arm in draft.arms.values() for entry in arm}
+            linked = (named | {entry.id for entry in draft.then}) - seen
+            drafts += [self.drafts[step_id] for step_id in linked if step_id in self.drafts]
+            armed |= named
+            seen |= linked
+        return armed
+
+    def jump(self, entry: Entry, fall: str, is_then: bool) -> str:
+        return self.exits.get(entry.id) or self._take_in(entry, self.falls.get(entry.id, fall))
+
+    def _take_in(self, entry: Entry, fall: str) -> str:
+        if (home := self.layout.homes.get(entry.id, self.title)) == self.title:
+            return self.node(entry.id, fall, fall)
+        hint = "no jump enters or leaves a block; to go on after one, name the step in the block's own `next_step`"
+        self.layout.report("block-edge", entry, f"`{entry.id}` is reached both from {home} and from {self.title}", hint)
+        return self.exit

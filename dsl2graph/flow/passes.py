@@ -1,0 +1,10 @@
+"""What ties one pass of a loop to another."""
+
+from dsl2graph.flow.paths import Paths
+from dsl2graph.flow.steps import Loop, written_keys
+
+
+def carried_keys(paths: Paths, loop: Loop) -> list[str]:
+    """The keys that a pass may read from an earlier pass."""
+    written = {key for step in loop.body.steps for key in written_keys(step)}
+    return sorted((paths.exposed(loop.body) & written).difference(loop.fresh, loop.bound))

@@ -1,0 +1,1 @@
+"""A flow as a StateGraph: state, routing, blocks, failure and actions."""

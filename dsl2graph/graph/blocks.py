@@ -1,0 +1,150 @@
+"""The actions of parallel, loop and sub-workflow steps.
+
+Each runs from its top again on a resume, so it only works out what its subgraphs need, and merges what they wrote.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from dsl2graph.events import StepEvent
+from dsl2graph.flow.steps import BREAK, CONTINUE, ERROR, LAST, Flow, Loop, Parallel, Step, SubWorkflow
+from dsl2graph.graph.bodies import FanOut, Member, Program
+from dsl2graph.graph.boundary import fit_inputs, initial_names, outputs_of
+from dsl2graph.graph.frame import Frame, Stopped
+from dsl2graph.graph.running import VISITS, Action, announce, position
+from dsl2graph.graph.stages import Graph, Stage
+from dsl2graph.graph.state import INDEX, Scope, State, appended
+from dsl2graph.templates import ExpressionError, described
+
+Block = tuple[Action, Graph | None]
+
+PASS_OUTPUTS = "@passes"
+# LangGraph's cost for each task grows with the size of its superstep, so a long loop is sent in rounds.
+ROUND = 256
+
+
+def parallel(step: Parallel, programs: Mapping[str, Program]) -> Block:
+    fan_out = None if step.merged else FanOut(step.id, list(programs.values()))
+
+    async def run(scope: Scope, event: StepEvent | None) -> Any:
+        with _inside(step, scope, event) as frame:
+            members = [Member(p, replace(frame, key=f"{frame.key}/{n}", boards={}), {}) for n, p in enumerate(programs.values())]
+            if fan_out:
+                states = await fan_out.run(frame, members, len(members))
+            else:
+                states = [await member.program.run(member.frame, {}, inline=True) for member in members]
+        for state in states:
+            scope.merge(state)
+        return {name: state.get(LAST) for name, state in zip(programs, states, strict=True)}
+
+    return run, fan_out and fan_out.graph
+
+
+def concurrent_loop(step: Loop, program: Program, width: int, may_pause: bool) -> Block:
+    fan_out = FanOut(step.id, [program])
+
+    async def run(scope: Scope, event: StepEvent | None) -> Any:
+        items, states = _items(step, scope), list[State]()
+        size = max(len(items), 1) if may_pause else max(ROUND, 8 * width)  # a waiting pass must hold up no other
+        with _inside(step, scope, event) as frame:
+            frame.bound = {step.item_var: items, step.index_var: range(len(items))}
+            # Where the overlap is ours, earlier passes go on, so that the failure is the one that order would give.
+            frame.holds_failures |= step.overlapped
+            for first in range(0, len(items), size):
+                members = [
+                    Member(program, replace(frame, rank=index * step.overlapped, boards={}), _pass_start(step, index))
+                    for index in range(first, min(first + size, len(items)))
+                ]
+                states += await fan_out.run(frame, members, width)
+        for state in states:
+            scope.merge(state, without=step.bound)
+        return [state.get(LAST) for state in states]
+
+    return run, fan_out.graph
+
+
+def _pass_start(step: Loop, index: int) -> State:
+    return {INDEX: index, "@hidden": list(step.fresh)} if step.fresh else {INDEX: index}
+
+
+def sequential_loop(step: Loop, body: Program, on_cycles: list[str]) -> Block:
+    """One subgraph with a cycle through a node that starts each pass."""
+    keeps_outputs = bool(step.append_to) or not {step.record, LAST, step.store_to or LAST} <= set(step.unread)
+    rebinds = [name for name in step.bound if any(inner.store_to == name for inner in step.body.all_steps)]
+    hidden, limit = [*step.fresh, *rebinds], step.max_iterations or 0
+
+    async def next_pass(scope: Scope) -> str:
+        index, bound = scope.own(INDEX, -1) + 1, scope.frame.bound
+        if step.over:
+            goes_on = index < len(bound[step.item_var])
+        elif step.until:
+            goes_on = index == 0 or not step.until.evaluate(scope)
+        else:
+            scope[step.index_var] = index
+            goes_on = bool(step.while_ and step.while_.evaluate(scope))
+        if not goes_on:
+            return BREAK
+        if limit and index >= limit:
+            raise ExpressionError(f"it would start more than {limit} passes (`max_iterations`)")
+        if keeps_outputs and index:
+            scope.append(PASS_OUTPUTS, [scope.own(LAST)])
+            scope.changes[LAST] = None
+        scope.changes[INDEX] = index
+        if hidden:
+            scope.hide(hidden)
+        for name, values in bound.items():
+            scope[name] = values[index]
+        for step_id in on_cycles:
+            scope.changes[VISITS + step_id] = 0
+        return body.entry
+
+    head = Stage(_deferring(next_pass), {"pass": body.entry, "done": BREAK}, step.body.merged, name="__next_pass__")
+    program = replace(body, stages={CONTINUE: head, **body.stages}, entry=CONTINUE)
+
+    async def run(scope: Scope, event: StepEvent | None) -> Any:
+        bound: dict[str, Any] = {step.item_var: _items(step, scope)} if step.over else {}
+        with _inside(step, scope, event) as frame:
+            frame.bound = bound | {step.index_var: range(2**62)}
+            state = await program.run(frame, {}, inline=step.merged)
+        scope.merge(state, without=step.bound)
+        return [*appended(state, PASS_OUTPUTS), state.get(LAST)] if INDEX in state else []
+
+    return run, None if step.merged else program.graph
+
+
+def sub_workflow(step: SubWorkflow, program: Program) -> Block:
+    flow: Flow = step.flow
+
+    async def run(scope: Scope, event: StepEvent | None) -> Any:
+        params = {name: template.evaluate(scope) for name, template in step.params.items()}
+        inputs = fit_inputs(flow, params)
+        with _inside(step, scope, event, params=params) as frame:
+            frame.outer = initial_names(flow) | {"output_dir": scope["output_dir"], **inputs, "inputs": inputs}
+            state = await program.run(frame, {}, inline=step.merged)
+        return outputs_of(flow, Scope(state, frame), step.id)
+
+    return run, None if step.merged else program.graph
+
+
+@contextmanager
+def _inside(step: Step, scope: Scope, event: StepEvent | None, **details: Any) -> Iterator[Frame]:
+    announce(scope, event, **details)
+    outer, (key, passes) = scope.frame, position(step, scope)
+    frame = Frame(outer.run, scope, outer, key, (*outer.blocks, step.id), passes, holds_failures=ERROR in step.links)
+    try:
+        yield frame
+    except Stopped:
+        if frame.failure:
+            raise frame.failure from frame.failure.__cause__
+        raise
+
+
+def _items(step: Loop, scope: Scope) -> list[Any]:
+    items = step.over.evaluate(scope) if step.over else None
+    if not isinstance(items, list):
+        raise ExpressionError(f"`over` needs a list, not {described(items)}")
+    if step.max_iterations and len(items) > step.max_iterations:
+        raise ExpressionError(f"it has {len(items)} items, and `max_iterations` is {step.max_iterations}")
+    return items

@@ -1,0 +1,97 @@
+"""A body as something to run: a subgraph, or stages within the current node where nobody could tell."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from langgraph.graph import END, START, StateGraph
+from langgraph.types import Send
+
+from dsl2graph.errors import StepError
+from dsl2graph.graph.frame import Frame, Stopped
+from dsl2graph.graph.stages import Graph, Node, Stage, compile_graph, node_name, run_graph, run_stages
+from dsl2graph.graph.state import DONE, Scope, State, apply, state_type
+from dsl2graph.waiting import on_fresh_stack
+
+LEVELS_PER_STACK = 20  # each level of nesting takes about 20 of Python's 1,000 frames
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    stages: Mapping[str, Stage]
+    entry: str
+    width: int | None = None  # how many of its nodes may run at once
+    lone_call: str | None = None  # the id of its only step that is not merged
+
+    @cached_property
+    def graph(self) -> Graph:
+        return compile_graph(self.stages, self.entry, name=self.name)
+
+    async def run(self, frame: Frame, start: State, inline: bool = False) -> State:
+        if frame.parent and len(frame.blocks) % LEVELS_PER_STACK == 0:
+            return await on_fresh_stack(lambda: self._run(frame, start, inline))
+        return await self._run(frame, start, inline)
+
+    async def _run(self, frame: Frame, start: State, inline: bool) -> State:
+        if not inline:
+            return await run_graph(self.graph, start, frame, self.width) or {}
+        scope = Scope(start, frame)
+        await run_stages(self.stages, self.entry, scope)
+        return apply(start, [scope.changes])
+
+
+@dataclass(frozen=True)
+class Member:
+    """One branch or pass of a fan-out."""
+
+    program: Program
+    frame: Frame
+    start: State
+
+
+class FanOut:
+    """Runs branches or passes as the tasks of one superstep. Each is a subgraph, so none waits for a sibling."""
+
+    def __init__(self, name: str, programs: Sequence[Program]) -> None:
+        self.nodes = {id(program): node_name(program.lone_call or program.name) for program in programs}
+        if len(set(self.nodes.values())) < len(programs):
+            self.nodes = {id(program): node_name(program.name) for program in programs}
+        builder = StateGraph[Any, Any, Any, Any](state_type())
+        for program in programs:
+            metadata = {"step": program.lone_call} if program.lone_call else None
+            builder.add_node(self.nodes[id(program)], Node(_run_member), metadata=metadata)
+            builder.add_edge(self.nodes[id(program)], END)
+        builder.add_conditional_edges(START, _Sender(), list(self.nodes.values()))
+        self.graph = builder.compile(name=name)
+        for program in programs:
+            self.graph.nodes[self.nodes[id(program)]].subgraphs = [program.graph]
+
+    async def run(self, frame: Frame, members: Sequence[Member], width: int) -> list[State]:
+        frame.boards[""] = members
+        start = {"@send": [self.nodes[id(member.program)] for member in members]}
+        results = await run_graph(self.graph, start, frame, width)
+        return [results[f"{DONE}{number}"] for number in range(len(members))]
+
+
+class _Sender(Node):
+    name = "fan_out"
+
+    def __init__(self) -> None:
+        super().__init__(self._sends)
+
+    @staticmethod
+    async def _sends(state: State, _: Frame) -> list[Send]:
+        return [Send(node, number) for number, node in enumerate(state["@send"])]
+
+
+async def _run_member(number: int, frame: Frame) -> State:
+    member: Member = frame.boards[""][number]
+    # This task is the one call's node. A checkpoint needs the subgraph, whose writes do not queue behind the rest.
+    inline = member.program.lone_call is not None and not frame.run.checkpointed
+    try:
+        member.frame.stop_if_failed()
+        return {f"{DONE}{number}": await member.program.run(member.frame, member.start, inline)}
+    except StepError as error:
+        raise Stopped(str(error)) from error

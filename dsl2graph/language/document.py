@@ -1,0 +1,250 @@
+"""YAML, JSON or a dict as plain data, with the place of every value."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from dsl2graph import limits
+from dsl2graph.language.slips import diagnose_syntax, unquoted_template
+from dsl2graph.language.source import Place, Problem, Source, Span, error, warning
+from dsl2graph.values import Mismatch, to_data
+
+MOST_REPAIRS = 20
+
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,999})")
+_DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_SURROGATE_PAIR = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+_GLUED_COMMENT = re.compile(r" +#[^\s#]")
+
+Spans = dict[int, dict[Any, tuple[Span, Span]]]  # id of a container -> key -> the key's span and the value's
+
+
+class Unreadable(Exception):
+    """A problem that leaves nothing to check."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+
+class WrittenNumber:
+    """A number that remembers its spelling, for the keys that take text: `version: 1.10` is not 1.1."""
+
+    text: str
+
+
+class _WrittenInteger(WrittenNumber, int): ...
+
+
+class _WrittenDecimal(WrittenNumber, float): ...
+
+
+@dataclass(frozen=True)
+class Node:
+    """A value and where it stands."""
+
+    value: Any
+    place: Place
+    key_place: Place
+    spans: Spans = field(repr=False)
+
+    def __getitem__(self, key: str | int) -> "Node":
+        path = (*self.place.path, key)
+        key_span, span = self.spans.get(id(self.value), {}).get(key, (None, None))
+        return Node(self.value[key], Place(path, span), Place(path, key_span), self.spans)
+
+    def items(self) -> Iterator[tuple[str, "Node"]]:
+        return ((key, self[key]) for key in self.value)
+
+    def entries(self) -> list["Node"]:
+        """The items of a list; anything else stands for a list of itself."""
+        return [self[n] for n in range(len(self.value))] if isinstance(self.value, list) else [self]
+
+
+def from_text(source: Source, problems: list[Problem]) -> Node:
+    """Parse the source. A slip with an obvious fix is reported and repaired, so that checking goes on."""
+    lines = list(source.lines) if re.search("[\x85\u2028\u2029]", source.text) is None else None
+    text = source.text
+    for _ in range(MOST_REPAIRS):
+        builder = _Builder(source)
+        try:
+            root = builder.build(_SURROGATE_PAIR.sub(_join_surrogates, text) if text.lstrip()[:1] == "{" else text)
+        except (yaml.YAMLError, UnicodeError) as failure:
+            problem, repaired = diagnose_syntax(failure, lines or source.lines)
+            if repaired is None or lines is None or problem.place.span is None:
+                break
+            problems.append(problem)
+            lines[problem.place.span[0]] = repaired
+            text = "\n".join(lines)
+        else:
+            problems += builder.problems
+            return root
+    raise Unreadable(problem)
+
+
+def from_data(data: Mapping[str, Any]) -> Node:
+    size, pending = _Size(), [(data, 0)]
+    while pending:
+        value, depth = pending.pop()
+        size.add(1, len(value) if isinstance(value, str) else 0, depth, None)
+        if isinstance(value, Mapping | list | tuple):
+            pending += [(item, depth + 1) for item in (value.values() if isinstance(value, Mapping) else value)]
+    return Node(_plain(data), Place(), Place(), {})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(zip(to_data(dict.fromkeys(value)), map(_plain, value.values()), strict=False))
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    try:
+        return to_data(value)
+    except Mismatch as mismatch:
+        raise Unreadable(error("wrong-type", Place(), f"the workflow holds something that is {mismatch}")) from None
+
+
+def _join_surrogates(match: re.Match[str]) -> str:
+    """JSON escapes an emoji as two surrogates, which YAML refuses."""
+    return f"\\U{ord(bytes.fromhex(match[1] + match[2]).decode('utf-16-be')):08x}" if match[1] else match[0]
+
+
+@dataclass
+class _Size:
+    values: int = 0
+    characters: int = 0
+
+    def add(self, values: int, characters: int, depth: int, span: Span | None) -> None:
+        self.values += values
+        self.characters += characters
+        if depth > limits.DOCUMENT_DEPTH:
+            message = f"the workflow nests more than {limits.NESTING} levels deep"
+        elif self.values > limits.VALUES:
+            message = f"the workflow holds more than {limits.VALUES:,} values, with aliases expanded"
+        elif self.characters > limits.EXPANDED_CHARACTERS:
+            message = f"the workflow holds more than {limits.EXPANDED_CHARACTERS:,} characters, with aliases expanded"
+        else:
+            return
+        raise Unreadable(error("too-large", Place((), span), message))
+
+
+class _Builder:
+    """Builds from parser events, since PyYAML's own loaders guess types, hide duplicates and know no limits."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.problems: list[Problem] = []
+        self.spans: Spans = {}
+        self.size = _Size()
+        self.deepest = 0
+        self.anchors: dict[str, tuple[Any, int, int, int]] = {}  # the value, its size and its height
+        self.containers: list[Any] = []  # `spans` is keyed by id, so none may be freed while building
+
+    def build(self, text: str) -> Node:
+        self.events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        documents = []
+        for event in self.events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                value, span = self._value(next(self.events), 0)
+                documents += [(value, span, _span(event, event))] if value is not None else []
+        if not documents:
+            hint = "a workflow needs a `name` and `nodes`; `dsl2graph new` gives one to start from"
+            raise Unreadable(error("empty-file", Place((), (0, 0, 0, 0)), "the file is empty", hint))
+        if len(documents) > 1:
+            hint = "remove this `---`, or move what follows it to a file of its own"
+            self.problems.append(error("two-documents", Place((), documents[1][2]), "a second YAML document starts here", hint))
+        value, span, _ = documents[0]
+        return Node(value, Place((), span), Place((), span), self.spans)
+
+    def _value(self, event: Any, depth: int) -> tuple[Any, Span]:
+        span = _span(event, event)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                message, hint = f"no anchor `&{event.anchor}` stands above", "quote text that starts with `*`"
+                raise Unreadable(error("yaml-syntax", Place((), span), message, hint))
+            value, values, characters, height = self.anchors[event.anchor]
+            self.size.add(values, characters, depth + height, span)
+            self.deepest = max(self.deepest, depth + height)
+            return value, span
+        values, characters, deepest = self.size.values, self.size.characters, self.deepest
+        self.deepest = depth
+        if event.tag and event.tag not in ("tag:yaml.org,2002:str", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"):
+            hint = "tags are not supported; quote text that starts with `!`, and write `not x` for `!x`"
+            self.problems.append(error("yaml-syntax", Place((), span), f"`{event.tag}` is read as a YAML tag", hint))
+        if isinstance(event, yaml.ScalarEvent):
+            self.size.add(1, len(event.value), depth, span)
+            value = event.value if event.style or event.tag else self._scalar(event.value, span)
+        else:
+            self.size.add(1, 0, depth, span)
+            value, last = (self._list if isinstance(event, yaml.SequenceStartEvent) else self._mapping)(event, depth)
+            self.containers.append(value)
+            span = _span(event, last)
+        if event.anchor:
+            grown = self.size.values - values, self.size.characters - characters
+            self.anchors[event.anchor] = value, *grown, self.deepest - depth
+        self.deepest = max(self.deepest, deepest)
+        return value, span
+
+    def _scalar(self, text: str, span: Span) -> Any:
+        if len(text) < 6 and text.lower() in _WORDS:
+            return _WORDS[text.lower()]
+        if _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
+            number = _WrittenInteger(text) if _INTEGER.fullmatch(text) else _WrittenDecimal(text)
+            number.text = text
+            return number
+        *_, line, column = span
+        if line < len(self.source.lines) and (cut := _GLUED_COMMENT.match(self.source.lines[line], column)):
+            place = Place((), (line, cut.end() - 2, line + 1, 0))
+            hint = "quote the whole text to keep it, or put a space after `#` for a comment"
+            self.problems.append(warning("cut-text", place, "YAML drops the text from `#` on", hint))
+        return text
+
+    def _list(self, _: Any, depth: int) -> tuple[Any, Any]:
+        items: list[Any] = []
+        spans = self.spans[id(items)] = {}
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            value, span = self._value(event, depth + 1)
+            spans[len(items)] = span, span
+            items.append(value)
+        return items, event
+
+    def _mapping(self, start: Any, depth: int) -> tuple[Any, Any]:
+        mapping: dict[str, Any] = {}
+        spans = self.spans[id(mapping)] = {}
+        written: set[str] = set()
+        is_template = False
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            key, key_span = self._value(event, depth + 1)
+            value, span = self._value(next(self.events), depth + 1)
+            if isinstance(key, dict | list):
+                is_template = True
+            elif (key := getattr(event, "value", str(key))) == "<<" and not getattr(event, "style", None):
+                self._merge(value, span, mapping, spans)
+            elif key in written:
+                hint = f"it is also on line {spans[key][0][0] + 1}; keep one"
+                self.problems.append(error("duplicate-key", Place((), key_span), f"`{key}` is given twice", hint))
+            else:
+                written.add(key)
+                mapping[key], spans[key] = value, (key_span, span)
+        if is_template:
+            self.containers.append(mapping)
+            line, column, end_line, end_column = span = _span(start, event)
+            text = self.source.lines[line][column:end_column] if line == end_line < len(self.source.lines) else "{{ 0 }}"
+            self.problems.append(unquoted_template(span, text))
+            return text, event
+        return mapping, event
+
+    def _merge(self, value: Any, span: Span, mapping: dict[str, Any], spans: dict[Any, tuple[Span, Span]]) -> None:
+        for merged in value if isinstance(value, list) else [value]:
+            if not isinstance(merged, dict):
+                self.problems.append(error("wrong-type", Place((), span), "`<<` takes a mapping, or a list of mappings"))
+                continue
+            for key in [key for key in merged if key not in mapping]:
+                mapping[key], spans[key] = merged[key], self.spans[id(merged)][key]
+
+
+def _span(first: Any, last: Any) -> Span:
+    return first.start_mark.line, first.start_mark.column, last.end_mark.line, last.end_mark.column

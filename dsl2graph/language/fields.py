@@ -1,0 +1,103 @@
+"""Fields, as inputs and answers declare them, turned into JSON Schema."""
+
+from typing import Any
+
+from dsl2graph.errors import suggest
+from dsl2graph import limits
+from dsl2graph.language.document import Node
+from dsl2graph.language.keys import TYPE_NAMES, FieldKeys, NamedFieldKeys, as_written, key_names
+from dsl2graph.language.reading import read, wrong_type
+from dsl2graph.language.source import Problem, error
+from dsl2graph.values import BOOLEAN_WORDS, TYPES, Mismatch, Schema, brief, conform, to_data
+
+
+def answer_schema(node: Node, problems: list[Problem], depth: int = 0) -> Schema:
+    """One field if it is a type name, or has only field keys and a type among them; otherwise named fields."""
+    value = node.value
+    if isinstance(value, list) or (isinstance(value, dict) and not _is_one_field(value)):
+        return object_schema(node, problems, depth)
+    return _field(node, FieldKeys, problems, depth)
+
+
+def object_schema(node: Node, problems: list[Problem], depth: int = 0) -> Schema:
+    """Named fields, from a mapping or from a list of fields with `name`."""
+    fields: dict[str, Schema] = {}
+    if isinstance(node.value, dict):
+        fields = {name: _field(child, FieldKeys, problems, depth + 1) for name, child in node.items()}
+    elif not isinstance(node.value, list):
+        problems.append(wrong_type(node, f"`{node.place.path[-1]}`", "a list or a mapping of fields"))
+    else:
+        for entry in node.entries():
+            is_name = isinstance(entry.value, str)
+            field = {} if is_name else _field(entry, NamedFieldKeys, problems, depth + 1)
+            name = entry.value if is_name else isinstance(entry.value, dict) and as_written(entry.value.get("name"))
+            if isinstance(name, str) and name in fields:
+                problems.append(error("duplicate-key", entry.place, f"`{name}` is declared twice", "keep one"))
+            elif isinstance(name, str):
+                fields[name] = field
+    return {"type": "object", "properties": fields, "required": [n for n, f in fields.items() if "default" not in f]}
+
+
+def _is_one_field(value: dict[str, Any]) -> bool:
+    typed = isinstance(value.get("type"), str) or ("type" not in value and isinstance(value.get("enum"), list))
+    return typed and set(value) <= set(key_names(FieldKeys))
+
+
+def _field(node: Node, model: type[FieldKeys], problems: list[Problem], depth: int) -> Schema:
+    if depth > limits.NESTING:
+        problems.append(error("too-large", node.place, f"fields nest more than {limits.NESTING} levels deep"))
+        return {}
+    if node.value is None or isinstance(node.value, str):
+        return _typed(node, problems) if node.value else {}
+    keys, nodes = read(model, node, "a field", problems)
+    if not keys:
+        return {}
+    schema = _typed(nodes["type"], problems) if "type" in nodes else {}
+    if "properties" in nodes:
+        schema = object_schema(nodes["properties"], problems, depth) | schema
+    if "items" in nodes:
+        schema = {"type": "array", "items": answer_schema(nodes["items"], problems, depth + 1)} | schema
+    if keys.description:
+        schema["description"] = keys.description
+    if keys.enum:
+        schema["enum"] = [_fitted(option, schema, "an `enum` value", problems) for option in nodes["enum"].entries()]
+        if len(types := {TYPES[type(option)] for option in schema["enum"]}) == 1:
+            schema.setdefault("type", types.pop())
+    if "default" in nodes:
+        schema["default"] = None if keys.default is None else _fitted(nodes["default"], schema, "`default`", problems)
+    if isinstance(keys.required, list):
+        _require_only(nodes["required"], schema, problems)
+    elif "required" in nodes:
+        if (required := BOOLEAN_WORDS.get(str(keys.required).lower())) is None:
+            problems.append(wrong_type(nodes["required"], "`required`", "true or false"))
+        elif not required:
+            schema.setdefault("default", None)
+    return schema
+
+
+def _typed(node: Node, problems: list[Problem]) -> Schema:
+    if isinstance(node.value, str) and node.value in TYPE_NAMES:
+        return {"type": TYPE_NAMES[node.value]}
+    hint = suggest(str(node.value), dict.fromkeys(TYPE_NAMES.values()))
+    problems.append(error("unknown-type", node.place, f"there is no type {brief(node.value)}", hint))
+    return {}
+
+
+def _fitted(node: Node, schema: Schema, what: str, problems: list[Problem]) -> Any:
+    value = as_written(node.value) if schema.get("type") == "string" else node.value
+    try:
+        return conform(to_data(value), schema, what)
+    except Mismatch as mismatch:
+        problems.append(error("wrong-type", node.place, str(mismatch)))
+        return None
+
+
+def _require_only(names: Node, schema: Schema, problems: list[Problem]) -> None:
+    """JSON Schema's own form of `required`."""
+    fields = schema.setdefault("properties", {})
+    schema["required"] = [str(as_written(name)) for name in names.value]
+    for name, entry in zip(schema["required"], names.entries(), strict=True):
+        if name not in fields:
+            problems.append(error("unknown-field", entry.place, f"there is no field `{name}`", suggest(name, fields)))
+    for name in fields.keys() - schema["required"]:
+        fields[name].setdefault("default", None)

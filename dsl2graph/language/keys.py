@@ -1,0 +1,276 @@
+"""The keys of a workflow and of each step kind. The reader and the JSON Schema both come from these models."""
+
+import math
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+
+from dsl2graph.language.document import WrittenNumber
+from dsl2graph.values import to_text
+
+# Each other spelling, and the key that the manual teaches.
+SPELLINGS = {
+    "input_schema": "inputs",
+    "steps": "nodes",
+    "prompt_template": "prompt",
+    "tool_name": "tool",
+    "tool_params": "params",
+    "true_step": "on_true",
+    "false_step": "on_false",
+    "parallel_steps": "branches",
+    "loop_steps": "body",
+    "loop_condition": "while",
+    "next_step": "then",
+    "max_retries": "retries",
+}
+TYPE_NAMES = {name: name for name in ("string", "integer", "number", "boolean", "array", "object")} | {
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "list": "array",
+    "dict": "object",
+}
+
+_DURATION = re.compile(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|)")
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
+_LONGEST_WAIT = 30 * 24 * 3600
+
+
+def as_written(value: Any) -> Any:
+    """A scalar as the text that was typed."""
+    if isinstance(value, WrittenNumber):
+        return value.text
+    return to_text(value) if isinstance(value, int | float) else value
+
+
+def _seconds(value: Any) -> float:
+    match = _DURATION.fullmatch(str(value).strip())
+    if not match or (seconds := float(match[1]) * _UNIT_SECONDS[match[2]]) > _LONGEST_WAIT:
+        raise ValueError("a duration such as `250ms`, `1s`, `2m` or `1h`, of at most 30 days")
+    return seconds
+
+
+def _flag(value: Any) -> Any:
+    return {"yes": True, "true": True, "no": False, "false": False}.get(str(value).lower(), value)
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool) or (isinstance(value, float) and not math.isfinite(value)):
+        raise ValueError("a number")
+    return value
+
+
+def _variable(name: str) -> str:
+    if name in ("steps", "inputs"):
+        raise ValueError(f"another name, since templates use `{name}` for something else")
+    if not re.fullmatch(r"\w[\w -]*", name):
+        raise ValueError("a plain name such as `draft`, with no dots or braces")
+    return name
+
+
+def _part(name: str) -> WithJsonSchema:
+    """Marks a value that has a reader of its own, and a definition of that name in the JSON Schema."""
+    return WithJsonSchema({"part": name})
+
+
+_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
+Text = Annotated[str, BeforeValidator(as_written), _SCALAR]
+Name = Annotated[str, Field(min_length=1), BeforeValidator(as_written), _SCALAR]
+Variable = Annotated[Name, AfterValidator(_variable)]
+Flag = Annotated[bool, Field(strict=True), BeforeValidator(_flag), _part("flag")]
+Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_number)]
+Duration = Annotated[float, BeforeValidator(_seconds), _part("duration")]
+Arm = Annotated[Any, _part("arm")]
+Fields = Annotated[Any, _part("fields")]
+AnswerSchema = Annotated[Any, _part("output_schema")]
+Model = Annotated[Any, _part("model")]
+Names = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True, protected_namespaces=())
+
+
+class FieldKeys(Keys):
+    type: Annotated[Any, _part("type")] = Field(None, description="The type of the value.")
+    description: Text | None = Field(None, description="What the value means. Models and forms show it.")
+    default: Any = Field(None, description="The value where none is given.")
+    required: Annotated[Any, _part("required")] = Field(None, description="False to allow leaving the value out.")
+    enum: list[Any] | None = Field(None, min_length=1, description="The allowed values.")
+    items: Annotated[Any, _part("output_schema")] = Field(None, description="The field that each item must fit.")
+    properties: Fields = Field(None, description="The fields of a mapping.")
+
+
+class NamedFieldKeys(FieldKeys):
+    name: Name = Field(description="The field's name.")
+
+
+class ModelKeys(Keys):
+    name: Name | None = Field(None, description="The model's name, or `provider:name`.")
+    temperature: Annotated[float, BeforeValidator(_number)] | None = Field(None, description="Higher is more varied.")
+    max_tokens: Count | None = Field(None, description="The longest answer, in tokens.")
+
+
+class _Modelled(Keys):
+    model: Model = Field(None, description="The model: a name, or `name`, `temperature` and `max_tokens`.")
+
+
+class AgentKeys(_Modelled):
+    description: Text = Field("", description="What this does. Other agents read it when they choose a tool.")
+    system: Text | None = Field(None, description="The system prompt, as a template.")
+    tools: Names | None = Field(None, description="The tools and agents that the model may call.")
+    max_iterations: Count | None = Field(None, description="The most rounds of tool calls (10).")
+
+
+class _Retried(Keys):
+    retries: Annotated[int, Field(ge=0, le=1000), BeforeValidator(_number)] | None = Field(
+        None, description="Extra tries after a failure."
+    )
+    retry_delay: Duration | None = Field(None, description="The wait between tries (0.5s).")
+    retry_backoff: Annotated[float, Field(ge=1, le=10), BeforeValidator(_number)] | None = Field(
+        None, description="What each wait is multiplied by (1)."
+    )
+    timeout: Annotated[Duration, Field(gt=0)] | None = Field(None, description="The longest time for one try.")
+
+
+class SettingsKeys(_Modelled, _Retried):
+    max_concurrency: Count = Field(8, description="The most model calls in flight in one run.")
+    max_visits: Count = Field(25, description="How often a cycle of jumps may run a step.")
+
+
+class WorkflowKeys(Keys):
+    id: Name | None = Field(None, description="What identifies the workflow.")
+    name: Name | None = Field(None, description="The workflow's title, and its id if it has no other.")
+    description: Text = Field("", description="What the workflow does.")
+    version: Text = Field("", description="Any text.")
+    inputs: Fields = Field(None, description="What a run is given.")
+    outputs: Annotated[Any, _part("outputs")] = Field(None, description="What a run returns.")
+    output_key: Any = Field(None, description="An expression whose value is returned as `result`.")
+    nodes: Annotated[Any, _part("nodes")] = Field(description="A list of steps, or a mapping from id to step.")
+    entry_step: Name | None = Field(None, description="Where to start (the first step).")
+    agents: Annotated[dict[str, Any], _part("agents")] = Field({}, description="Agents, by id.")
+    settings: Annotated[Any, _part("settings")] = Field(None, description="Defaults and limits.")
+
+
+class SuccessKeys(Keys):
+    store_to: Variable | None = Field(None, description="The variable to set to the output.")
+    append_to: Variable | None = Field(None, description="The list to add the output to.")
+    then: Arm = Field(None, description="The step to jump to after success.")
+
+
+class StepKeys(SuccessKeys):
+    id: Name | None = Field(None, description="What links and templates call this step.")
+    name: Text = Field("", description="The title in pictures and progress.")
+    description: Text = Field("", description="A note for readers.")
+    on_success: Annotated[Any, _part("on_success")] = Field(None, description="`store_to`, `append_to` and `then`.")
+    on_error: Arm = Field(None, description="After the last try: `fail`, `retry`, `ignore`, `continue` or an arm.")
+
+
+class _Queued(StepKeys):
+    queue: Name | None = Field(None, description="The worker queue for calls, when the project has a broker.")
+
+
+class CallKeys(_Queued, _Retried):
+    on_timeout: Arm = Field(None, description="The arm to take when the last try timed out.")
+
+
+class ModelStepKeys(CallKeys, AgentKeys):
+    """Ask a model or an agent."""
+
+    type: Literal["agent", "task"] | None = Field(None, description="The step's kind.")
+    prompt: Text = Field(description="The user message, as a template.")
+    agent_id: Name | None = Field(None, description="An entry of `agents`, or an agent passed from Python.")
+    output_schema: AnswerSchema = Field(None, description="The form of the answer, when it is data.")
+    llm: Flag = Field(True, description="Optional: says that this step calls a model.")
+
+
+class ToolStepKeys(CallKeys):
+    """Call a tool."""
+
+    type: Literal["tool", "task"] | None = Field(None, description="The step's kind.")
+    tool: Name = Field(description="The tool's name.")
+    params: dict[str, Any] = Field({}, description="The tool's arguments, with templates.")
+
+
+class TransformKeys(StepKeys):
+    """Compute a value."""
+
+    type: Literal["transform"] | None = Field(None, description="The step's kind.")
+    value: Any = Field(None, description="Any value, with templates.")
+    transform_expr: Any = Field(None, description="An expression.")
+
+
+class ConditionKeys(StepKeys):
+    """Take one of two arms."""
+
+    type: Literal["condition"] | None = Field(None, description="The step's kind.")
+    condition: Any = Field(description="An expression that is true or false.")
+    on_true: Arm = Field(None, description="The arm to take when it is true.")
+    on_false: Arm = Field(None, description="The arm to take when it is false.")
+
+
+class SwitchKeys(StepKeys):
+    """Take the arm that matches a value."""
+
+    type: Literal["switch"] | None = Field(None, description="The step's kind.")
+    switch: Any = Field(description="An expression, matched as text.")
+    cases: dict[str, Arm] = Field(description="The arm for each value.")
+    default: Arm = Field(None, description="The arm for any other value.")
+
+
+class ParallelKeys(_Queued):
+    """Run branches at the same time."""
+
+    type: Literal["parallel"] | None = Field(None, description="The step's kind.")
+    branches: list[Arm] = Field(min_length=1, description="Each branch is a step or a list of steps.")
+
+
+class LoopKeys(_Queued):
+    """Repeat steps."""
+
+    type: Literal["loop"] | None = Field(None, description="The step's kind.")
+    body: Arm = Field(description="The steps of one pass.")
+    over: Any = Field(None, description="The list to make one pass for each item of.")
+    while_: Any = Field(None, alias="while", description="An expression that is tested before each pass.")
+    until: Any = Field(None, description="An expression that is tested after each pass.")
+    item_var: Variable = Field("item", description="The name of the current item.")
+    index_var: Variable = Field("index", description="The name of the pass's number, from 0.")
+    max_iterations: Count | None = Field(None, description="The most passes (100 for `while` and `until`).")
+    concurrency: Count | None = Field(None, description="How many passes of an `over` loop may run at once.")
+
+
+class HumanKeys(StepKeys):
+    """Pause, and ask a person."""
+
+    type: Literal["human"] | None = Field(None, description="The step's kind.")
+    prompt: Text | None = Field(None, description="The question, as a template (the step's name).")
+    options: list[Any] | None = Field(None, min_length=1, description="The answers to choose from.")
+    output_schema: AnswerSchema = Field(None, description="The form of the answer (text).")
+
+
+class SubWorkflowKeys(_Queued):
+    """Run another workflow."""
+
+    type: Literal["workflow"] | None = Field(None, description="The step's kind.")
+    workflow: Name = Field(description="Its path, relative to this file.")
+    params: dict[str, Any] = Field({}, description="Its inputs, with templates.")
+
+
+# Each kind, by its `type`, and the keys that make the kind plain without one.
+KINDS: dict[str, tuple[type[StepKeys], tuple[str, ...]]] = {
+    "human": (HumanKeys, ("options",)),
+    "tool": (ToolStepKeys, ("tool",)),
+    "agent": (ModelStepKeys, ("prompt", "agent_id")),
+    "transform": (TransformKeys, ("value", "transform_expr")),
+    "condition": (ConditionKeys, ("condition",)),
+    "switch": (SwitchKeys, ("switch", "cases")),
+    "parallel": (ParallelKeys, ("branches",)),
+    "loop": (LoopKeys, ("body", "over", "while", "until")),
+    "workflow": (SubWorkflowKeys, ("workflow",)),
+}
+
+
+def key_names(model: type[Keys]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]

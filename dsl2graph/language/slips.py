@@ -1,0 +1,87 @@
+"""The YAML slips that people really make, each named with its fix."""
+
+import re
+
+import yaml
+
+from dsl2graph.language.source import Place, Problem, Span, error
+
+FULL_WIDTH_HINT = "use the ASCII colon `:` and a space after it"
+
+_FULL_WIDTH_KEY = re.compile(r"[ -]*[\w.-]+ *(：)")
+_GLUED_KEY = re.compile(r"[ -]*[A-Za-z_]+(:)(?=[^\s/])")
+_PLAIN_VALUE = re.compile(r"[ -]*[\w.-]+: +(\S.*?)\s*")
+_ODD_INDENT = re.compile(r"[ -]*([\t\u3000\xa0])")
+
+
+def unquoted_template(span: Span, text: str) -> Problem:
+    message = "YAML reads a value that starts with `{{` as a mapping"
+    return error("unquoted-template", Place((), span), message, f"put it in quotes: {_quoted(text)}")
+
+
+def diagnose_syntax(failure: Exception, lines: list[str]) -> tuple[Problem, str | None]:
+    """Name the cause of a parser error and, where the fix is certain, give its line repaired."""
+    if not isinstance(failure, yaml.MarkedYAMLError) or not failure.problem_mark:
+        return _forbidden_character(lines), None
+    mark, context = failure.problem_mark, failure.context_mark
+    number = min(mark.line, len(lines) - 1)
+    suspects = [number]
+    if context and "simple key" in str(failure.context):
+        suspects.insert(0, context.line)
+    if "mapping values" in str(failure.problem):  # a line with no real colon runs on into the next
+        suspects += [n for n in range(number - 1, -1, -1) if lines[n].split("#")[0].strip()][:1]
+    for suspect in suspects:
+        if found := _key_slip(suspect, lines[suspect]):
+            return found
+    if found := _value_slip(number, lines[number], mark.column):
+        return found
+    hint = "check the indentation, and quote text that has `: `, ` #`, commas or brackets in it"
+    if context and "quoted scalar" in str(failure.context):
+        hint = f"the quote opens on line {context.line + 1}; for backslashes, use single quotes"
+    elif "{{" in lines[number] and "flow" in str(failure.context):
+        return unquoted_template((number, mark.column, number, mark.column + 1), "{{ ... }}"), None
+    place = Place((), (number, mark.column, number, mark.column + 1))
+    return error("yaml-syntax", place, f"this is not valid YAML: {failure.problem}", hint), None
+
+
+def _key_slip(number: int, line: str) -> tuple[Problem, str | None] | None:
+    def at(match: re.Match[str]) -> Place:
+        return Place((), (number, match.start(1), number, match.end(1)))
+
+    if match := _ODD_INDENT.match(line):
+        what = {"\t": "a tab", "\u3000": "a full-width space", "\xa0": "a no-break space"}[match[1]]
+        return error("indentation", at(match), f"this line is indented with {what}", "indent with plain spaces"), None
+    if match := _FULL_WIDTH_KEY.match(line):
+        problem = error("full-width-colon", at(match), "this is a full-width colon", FULL_WIDTH_HINT)
+    elif match := _GLUED_KEY.match(line):
+        problem = error("yaml-syntax", at(match), "a key's colon needs a space after it", "add a space after `:`")
+    else:
+        return None
+    return problem, f"{line[: match.start(1)]}: {line[match.end(1) :]}"
+
+
+def _value_slip(number: int, line: str, column: int) -> tuple[Problem, str] | None:
+    if not (match := _PLAIN_VALUE.fullmatch(line)) or column < match.start(1):
+        return None
+    text, span = match[1], (number, match.start(1), number, match.end(1))
+    if text.startswith(("{{", "{%")):
+        problem = unquoted_template(span, text)
+    elif line[column : column + 1] == ":" and text[0] not in "{['\"":
+        place, hint = Place((), (number, column, number, column + 1)), f"put the text in quotes: {_quoted(text)}"
+        problem = error("unquoted-colon", place, "a colon in unquoted text starts a mapping", hint)
+    else:
+        return None
+    return problem, f"{line[: match.start(1)]}'{text.replace(chr(39), chr(39) * 2)}'"
+
+
+def _forbidden_character(lines: list[str]) -> Problem:
+    for number, line in enumerate(lines):
+        if match := yaml.reader.Reader.NON_PRINTABLE.search(line):
+            place = Place((), (number, match.start(), number, match.end()))
+            return error("yaml-syntax", place, f"YAML does not allow the character U+{ord(match[0]):04X}", "delete it")
+    return error("yaml-syntax", Place((), (0, 0, 0, 0)), "this is not valid YAML")
+
+
+def _quoted(text: str) -> str:
+    text = text if len(text) <= 60 else text[:57] + "..."
+    return f"'{text}'" if '"' in text else f'"{text}"'

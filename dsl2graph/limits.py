@@ -1,0 +1,13 @@
+"""How much a workflow may hold. docs/checker.md states each limit."""
+
+FILE_BYTES = 10_000_000
+VALUES = 500_000  # after aliases are expanded
+EXPANDED_CHARACTERS = 20_000_000
+STEPS = 10_000
+NESTING = 100  # of steps, of values and of expressions, each counted alone
+DOCUMENT_DEPTH = 4 * NESTING  # a level of steps takes up to three levels of YAML
+
+BUILT_SIZE = 50_000_000  # of a value that an expression builds, in characters
+ITEM_SIZE = 16  # what an item of a list or mapping counts for
+REPEATS = 1_000_000  # of `range`, and of all the `{% for %}` passes in one template
+NUMBER_BITS = 10_000

@@ -1,0 +1,188 @@
+"""Jinja's operators, made strict about types and bounded in size."""
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+from dsl2graph.errors import suggest
+from dsl2graph import limits
+from dsl2graph.values import TYPE_WORDS, TYPES, brief
+
+TRUTH_HINT = "use `output_schema: boolean`, compare it (`== 'yes'`), or test `len(x) > 0`"
+
+_NUMBERS = (int, float)  # bool is an int
+_WIDTHS = re.compile(r"%[-#0 +]*(\*|\d*)(?:\.(\*|\d*))?")
+
+
+class ExpressionError(ValueError):
+    """An expression that fails on these values."""
+
+
+class Unset(ExpressionError):
+    """A name or field that is not there. `default` and `is defined` catch this, and nothing else."""
+
+
+def described(value: Any) -> str:
+    word = TYPE_WORDS.get(TYPES.get(type(value), ""), "a value")
+    return brief(value) if value is None or isinstance(value, bool) else f"{word} ({brief(value, 40)})"
+
+
+def truth(value: Any) -> bool:
+    if isinstance(value, str | dict):
+        raise ExpressionError(f"{described(value)} is neither true nor false; {TRUTH_HINT}")
+    return bool(value)
+
+
+def field(value: Any, key: Any, name: str = "the value") -> Any:
+    """A key of a mapping or an item of a list. Python's own attributes are never looked at."""
+    if isinstance(value, dict):
+        key = str(key) if type(key) is int else key
+        if isinstance(key, str) and key in value:
+            return value[key]
+        raise Unset(f"{name} has no field `{key}`; {suggest(str(key), list(value)[:1000])}".removesuffix("; "))
+    if isinstance(value, list | str) and type(key) is int:
+        if -len(value) <= key < len(value):
+            return value[key]
+        raise Unset(f"{name} has no item {key}: its length is {len(value)}")
+    raise Unset(f"{name} is {described(value)}, which has no field `{key}`")
+
+
+def allow(size: float) -> None:
+    if size > limits.BUILT_SIZE:
+        raise ExpressionError(f"the value would be larger than the limit of {limits.BUILT_SIZE:,} characters")
+
+
+def size_of(value: Any) -> int:
+    """Roughly the length of `value` as JSON. A part that stands in it twice counts twice, but is walked once."""
+    known: dict[int, int] = {}
+
+    def measure(part: Any, depth: int) -> int:
+        if isinstance(part, str):
+            return len(part)
+        if not isinstance(part, list | dict):
+            return 0
+        if depth > limits.NESTING:
+            raise ExpressionError(f"the value nests more than {limits.NESTING} levels deep")
+        if id(part) not in known:
+            items = part.values() if isinstance(part, dict) else part
+            known[id(part)] = len(part) * limits.ITEM_SIZE + sum(measure(item, depth + 1) for item in items)
+        return known[id(part)]
+
+    return measure(value, 0)
+
+
+def bounded(container: Any) -> Any:
+    """Guards against doubling, as in `[x, x]` over and over. With fewer than two containers inside there is none."""
+    items = container.values() if isinstance(container, dict) else container
+    if len([item for item in items if type(item) in (list, dict)]) > 1:
+        allow(size_of(container))
+    return container
+
+
+def _number(value: Any) -> Any:
+    too_large = value.bit_length() > limits.NUMBER_BITS if type(value) is int else not math.isfinite(value)
+    if too_large:
+        raise ExpressionError("the number would be larger than the limit")
+    return value
+
+
+def _arithmetic(symbol: str, operate: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def apply(left: Any, right: Any) -> Any:
+        if not (isinstance(left, _NUMBERS) and isinstance(right, _NUMBERS)):
+            hint = "; join text with `~`, or convert it with `| int` or `| float`" * (str in (type(left), type(right)))
+            raise ExpressionError(f"`{symbol}` cannot take {described(left)} and {described(right)}{hint}")
+        return _number(operate(left, right))
+
+    return apply
+
+
+_sum = _arithmetic("+", operator.add)
+_product = _arithmetic("*", operator.mul)
+_remainder = _arithmetic("%", operator.mod)
+
+
+def _add(left: Any, right: Any) -> Any:
+    if type(left) is type(right) and type(left) in (str, list):
+        allow((length := len(left) + len(right)) * (limits.ITEM_SIZE if type(left) is list else 1))
+        # Measuring a long list each time that it grows would make a loop quadratic.
+        return bounded(left + right) if type(left) is list and length <= 16 else left + right
+    return _sum(left, right)
+
+
+def _multiply(left: Any, right: Any) -> Any:
+    repeated, times = (right, left) if isinstance(right, str | list) else (left, right)
+    if isinstance(repeated, str | list) and type(times) is int:
+        allow(size_of(repeated) * times)
+        return repeated * times
+    return _product(left, right)
+
+
+def modulo(left: Any, right: Any) -> Any:
+    if not isinstance(left, str):
+        return _remainder(left, right)
+    widths = [width for pair in _WIDTHS.findall(re.sub(r"%\([^)]*\)", "%", left)) for width in pair if width]
+    allow(math.inf if "*" in widths else sum(map(float, widths)))
+    allow(size_of(right) * (left.count("%") if isinstance(right, dict) else 1))
+    return left % (tuple(right) if isinstance(right, list) else right)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if abs(base) > 1 and exponent > limits.NUMBER_BITS / math.log2(abs(base)):
+        return math.inf
+    return base**exponent
+
+
+def _mixes_types(left: Any, right: Any) -> bool:
+    return isinstance(right, _NUMBERS) if type(left) is str else type(right) is str and isinstance(left, _NUMBERS)
+
+
+def _comparison(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    def apply(left: Any, right: Any) -> bool:
+        if type(left) is not type(right) and _mixes_types(left, right):
+            raise _cannot_compare(left, right)
+        try:
+            return compare(left, right)
+        except TypeError:
+            raise _cannot_compare(left, right) from None
+
+    return apply
+
+
+def _cannot_compare(left: Any, right: Any) -> ExpressionError:
+    hint = "; convert text with `| int` or `| float`" * _mixes_types(left, right)
+    return ExpressionError(f"cannot compare {described(left)} with {described(right)}{hint}")
+
+
+def _within(item: Any, container: Any) -> bool:
+    if isinstance(container, dict) and type(item) is int:
+        item = str(item)
+    if not isinstance(container, list) and not (isinstance(container, str | dict) and isinstance(item, str)):
+        raise ExpressionError(f"cannot look for {described(item)} in {described(container)}")
+    if item in container:
+        return True
+    if isinstance(container, list) and container and all(_mixes_types(item, other) for other in container):
+        raise _cannot_compare(item, container[0])
+    return False
+
+
+BINARY: dict[str, Callable[[Any, Any], Any]] = {
+    "+": _add,
+    "-": _arithmetic("-", operator.sub),
+    "*": _multiply,
+    "/": _arithmetic("/", operator.truediv),
+    "//": _arithmetic("//", operator.floordiv),
+    "%": modulo,
+    "**": _arithmetic("**", _power),
+}
+COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "eq": _comparison(operator.eq),
+    "ne": _comparison(operator.ne),
+    "gt": _comparison(operator.gt),
+    "gteq": _comparison(operator.ge),
+    "lt": _comparison(operator.lt),
+    "lteq": _comparison(operator.le),
+    "in": _within,
+    "notin": lambda item, container: not _within(item, container),
+}

@@ -1,0 +1,137 @@
+"""Text to Jinja's syntax tree."""
+
+import re
+from typing import Literal
+
+from jinja2 import Environment, TemplateSyntaxError, nodes
+from jinja2.parser import Parser
+from jinja2.visitor import NodeTransformer
+
+from dsl2graph import limits
+
+# text: always prints. value: a lone `{{ }}` keeps its type. condition: an expression that must be true or false.
+Mode = Literal["text", "value", "expression", "condition"]
+
+_SYNTAX = Environment(comment_start_string="\0{#", comment_end_string="#}\0", keep_trailing_newline=True)
+_IN_PLACEHOLDER = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[{}]""", re.DOTALL)
+_IN_EXPRESSION = re.compile(r"""\{\{|\\.|['"]""", re.DOTALL)
+_OTHER_LANGUAGES = {
+    "&&": "and",
+    "||": "or",
+    "===": "==",
+    "!": "not",
+    "“": "'",
+    "”": "'",
+    "‘": "'",
+    "’": "'",
+    "（": "(",
+    "）": ")",
+    "，": ",",
+    "＞": ">",
+    "＜": "<",
+    "＝": "=",
+}
+
+
+class BadSyntax(ValueError):
+    def __init__(self, message: str, hint: str = "", word: str = "") -> None:
+        super().__init__(message)
+        self.hint, self.word = hint, word
+
+
+def parse(text: str, mode: Mode, data_is_variable: bool) -> nodes.Node:
+    """An expression or a template, in which `steps.ID` and `data.x` are single names."""
+    try:
+        tree = _template(text, mode) if mode in ("text", "value") else _expression(text)
+    except TemplateSyntaxError as failure:
+        raise BadSyntax(str(failure.message).rstrip("."), _hint(text, str(failure.message))) from None
+    except RecursionError:
+        raise _too_deep() from None
+    except BadSyntax:
+        raise
+    except (ValueError, SyntaxError):  # Python refuses to read a number of thousands of digits
+        raise BadSyntax("a number is too long") from None
+    level = [tree]
+    for _ in range(limits.NESTING):
+        level = [child for node in level for child in node.iter_child_nodes()]
+        if not level:
+            bound = {name.name for name in tree.find_all(nodes.Name) if name.ctx == "store"}
+            prefixes = {"steps", "data"} - bound - ({"data"} if data_is_variable else set())
+            return _JoinNames(prefixes).visit(tree)  # type: ignore[no-any-return]
+    raise _too_deep()
+
+
+def _too_deep() -> BadSyntax:
+    return BadSyntax(f"it nests more than {limits.NESTING} levels deep")
+
+
+def _template(text: str, mode: Mode) -> nodes.Node:
+    tree = _SYNTAX.parse(text)
+    if mode == "value" and text.startswith("{{") and text.endswith("}}"):
+        match tree.body:
+            case [nodes.Output(nodes=[lone])]:
+                return lone
+    return tree
+
+
+def _expression(text: str) -> nodes.Node:
+    parser = Parser(_SYNTAX, _without_placeholders(text), state="variable")
+    tree = parser.parse_expression()
+    if not parser.stream.eos:
+        raise TemplateSyntaxError(f"unexpected {parser.stream.current.value!r}", 1)
+    return tree
+
+
+def _without_placeholders(text: str) -> str:
+    """`{{ x }}` becomes `(x)`, and `'a{{ x }}'` becomes `('a' ~ (x) ~ '')`: no value is ever pasted in."""
+    parts, position, quote = [], 0, ""
+    while match := _IN_EXPRESSION.search(text, position):
+        parts.append(text[position : match.start()])
+        token, position = match[0], match.end()
+        if token == "{{":
+            end = _placeholder_end(text, position)
+            inner, position = f"({text[position:end]})", end + 2
+            token = f"{quote} ~ {inner} ~ {quote}" if quote else inner
+        elif token == quote:
+            token, quote = f"{token})", ""
+        elif token in "'\"" and not quote:
+            token, quote = f"({token}", token
+        parts.append(token)
+    return "".join(parts) + text[position:]
+
+
+def _placeholder_end(text: str, start: int) -> int:
+    depth = 0
+    for match in _IN_PLACEHOLDER.finditer(text, start):
+        if depth == 0 and text.startswith("}}", match.start()):
+            return match.start()
+        depth += {"{": 1, "}": -1}.get(match[0], 0)
+    raise BadSyntax("a `{{` is never closed", "end it with `}}`")
+
+
+def _hint(text: str, message: str) -> str:
+    for written, meant in _OTHER_LANGUAGES.items():
+        if written in text and (f"'{written[0]}'" in message or written in ("||", "===")):
+            return f"write `{meant}` for `{written}`"
+    if "'='" in message:
+        return "compare with `==`"
+    return "for literal braces, use {% raw %}...{% endraw %}" if "{{" in text else ""
+
+
+class _JoinNames(NodeTransformer):
+    def __init__(self, prefixes: set[str]) -> None:
+        self.prefixes = prefixes
+
+    def generic_visit(self, node: nodes.Node, *args: object, **named: object) -> nodes.Node:
+        match node:
+            case nodes.Name(name="null"):
+                return nodes.Const(None)
+            case nodes.Name(name=prefix) if prefix in self.prefixes:
+                example = "steps.ID.output" if prefix == "steps" else "data.NAME"
+                raise BadSyntax(f"`{prefix}` must be followed by a name", f"write `{example}`", prefix)
+            case (
+                nodes.Getattr(node=nodes.Name(name=prefix), attr=name)
+                | nodes.Getitem(node=nodes.Name(name=prefix), arg=nodes.Const(value=name))
+            ) if prefix in self.prefixes:
+                return nodes.Name(f"{prefix}.{name}", "load")
+        return super().generic_visit(node)

@@ -1,0 +1,133 @@
+"""file.read, file.write and file.list."""
+
+import codecs
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any
+
+from dsl2graph.errors import CallError
+from dsl2graph.files import Unreadable, read_text, write_atomically
+from dsl2graph.tools.builtin.workspace import Workspace
+from dsl2graph.values import to_text
+
+FILE_BYTES = 50_000_000
+LISTED_FILES = 100_000
+
+FilePath = Annotated[str, "A path, relative to the workspace"]
+_appending = threading.Lock()
+
+
+class Files:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def read(self, path: FilePath) -> str:
+        """Read a text file and give its content."""
+        place = _ordinary(self._workspace.readable(path), path)
+        try:
+            return read_text(place, FILE_BYTES, shown_as=path)
+        except Unreadable as unreadable:  # a missing file may yet appear
+            raise CallError(str(unreadable), "never" if os.path.exists(place) else "if asked") from None
+
+    def write(
+        self,
+        path: FilePath,
+        content: Annotated[Any, "The text to write"],
+        append: Annotated[bool, "Add to the end of the file instead of replacing it"] = False,
+    ) -> str:
+        """Write text to a file, making its folders. Gives the path."""
+        place = _ordinary(self._workspace.writable(path), path)
+        if path.endswith(("/", "\\")):
+            raise CallError(f"`{path}` names a folder; add the file's name", "never")
+        if content is None:
+            raise CallError(f"`content` is null, so `{path}` is left as it was", "never")
+        if len(data := to_text(content).encode(errors="replace")) > FILE_BYTES:
+            raise CallError(f"`content` is larger than the limit of {FILE_BYTES / 1e6:g} MB", "never")
+        try:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            if append:
+                self._append(place, data, path)
+            else:
+                write_atomically(place, data)
+        except (FileExistsError, NotADirectoryError):
+            raise CallError(f"cannot write `{path}`: one of its folders is a file", "never") from None
+        except OSError as error:
+            raise CallError(f"cannot write `{path}`: {error.strerror}") from None
+        return self._workspace.shown(place)
+
+    def matching(
+        self,
+        path: Annotated[str, "A folder, relative to the workspace"] = ".",
+        pattern: Annotated[str, "Such as `*.csv`, or `**/*.csv` to look in every subfolder too"] = "*",
+    ) -> list[str]:
+        """List the files in a folder (directory) whose names match a pattern. Gives their paths, sorted."""
+        if not os.path.isdir(folder := self._workspace.readable(path or ".")):
+            raise CallError(f"there is no folder `{path}`")
+        parts = [part for part in pattern.replace("\\", "/").casefold().split("/") if part not in ("", ".")]
+        if not parts or ".." in parts or pattern.startswith(("/", "\\")):
+            raise CallError(f"the pattern `{pattern}` must name files inside `path`, as `*.csv` does", "never")
+        found = set()
+        for file in self._walk(folder, [*parts, "*"] if parts[-1] == "**" else parts):
+            found.add(self._workspace.shown(file))
+            if len(found) > LISTED_FILES:
+                raise CallError(f"more than {LISTED_FILES:,} files match; narrow `path` or `pattern`", "never")
+        return sorted(found)
+
+    def _walk(self, folder: Path, parts: list[str]) -> Iterator[Path]:
+        """Like `glob`, which would follow links out of the workspace, and round in circles."""
+        part, rest = parts[0], parts[1:]
+        if part == "**":
+            yield from self._walk(folder, rest)
+        entries = []
+        with suppress(PermissionError, FileNotFoundError):
+            entries = list(os.scandir(folder))
+        for entry in entries:
+            is_hidden = entry.name.startswith(".") and not part.startswith(".")
+            if is_hidden or not fnmatchcase(entry.name.casefold(), part) or not self._is_open(entry):
+                continue
+            if not rest and os.path.isfile(entry):
+                yield Path(entry)
+            elif rest and os.path.isdir(entry) and not (part == "**" and _is_link(entry)):
+                yield from self._walk(Path(entry), parts if part == "**" else rest)
+
+    def _is_open(self, entry: os.DirEntry[str]) -> bool:
+        try:
+            return not self._workspace.is_private(Path(entry)) and (
+                not _is_link(entry) or bool(self._workspace.readable(entry.path))
+            )
+        except CallError:
+            return False
+
+    def _append(self, place: Path, data: bytes, path: str) -> None:
+        from filelock import FileLock
+
+        # On Windows an append is a seek and then a write, so other processes must wait their turn too.
+        lock = FileLock(self._workspace.project.make_state_folder() / "append.lock")
+        with _appending, lock, open(place, "a+b") as file:
+            file.seek(0)
+            if not _starts_as_utf8(file.read(65536)):
+                raise CallError(f"cannot add to `{path}`, which is not UTF-8 text; save it as UTF-8", "never")
+            file.seek(0, os.SEEK_END)
+            file.write(data)
+
+
+def _ordinary(place: Path, path: str) -> Path:
+    """Opening a pipe or a device could wait for ever."""
+    if os.path.exists(place) and not place.is_file():
+        raise CallError(f"`{path}` is {'a folder, ' if place.is_dir() else ''}not a file", "never")
+    return place
+
+
+def _is_link(entry: os.DirEntry[str]) -> bool:
+    """Windows' junctions are links too, though not symbolic ones."""
+    return entry.is_symlink() or (os.name == "nt" and os.path.realpath(entry) != entry.path)
+
+
+def _starts_as_utf8(start: bytes) -> bool:
+    with suppress(UnicodeDecodeError):
+        return "\0" not in codecs.getincrementaldecoder("utf-8")().decode(start)
+    return False

@@ -1,0 +1,34 @@
+"""text.split, text.join and text.stats."""
+
+import re
+from typing import Annotated, Any
+
+from dsl2graph.errors import CallError
+from dsl2graph.values import to_text
+
+# Chinese and Japanese have no spaces between words.
+UNSPACED = "\u3007\u3040-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_WIDE_PUNCTUATION = "\u2014\u2026\u3001-\u3004\u3008-\u301f\u30fb！（），：；？"
+
+Separator = Annotated[str, "What stands between the items"]
+
+
+def split(text: str, separator: Separator = "\n") -> list[str]:
+    """Split text into a list, by default into its lines."""
+    if not separator:
+        raise CallError("`separator` must not be empty", "never")
+    if separator == "\n":
+        return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+    return text.split(separator) if text else []
+
+
+def join(items: list[Any], separator: Separator = "\n") -> str:
+    """Join a list of items into one text."""
+    return separator.join(map(to_text, items))
+
+
+def stats(text: str) -> dict[str, int]:
+    """Count the characters, words and lines of a text."""
+    pieces = re.findall(rf"[{UNSPACED}]|[^\s{UNSPACED}{_WIDE_PUNCTUATION}]+", text)
+    words = sum(any(map(str.isalnum, piece)) for piece in pieces)
+    return {"characters": len(text), "words": words, "lines": len(split(text))}

@@ -1,0 +1,92 @@
+"""Which paths the built-in tools may touch.
+
+Windows' rules apply on every system, so that a workflow behaves the same on each.
+"""
+
+import os
+import re
+import unicodedata
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+
+from dsl2graph.errors import CallError, printable
+from dsl2graph.settings import FILE_NAME, STATE_FOLDER, Project
+
+_PRIVATE = {STATE_FOLDER, ".git", ".ssh", ".aws", ".netrc"}
+_CODE = (".py", ".pyw", ".pyc", ".pyd", ".so", ".pth")
+# Windows reads these as another file: `a:b` is a stream of `a`, `a.` is `a`, and `nul.txt` is a device.
+_ALIAS = r"(?i)[:\x00-\x1f]|[. ]$|^(con|prn|aux|nul|com[1-9¹²³]|lpt[1-9¹²³]|conin\$|conout\$) *(\.|$)"
+
+
+class Workspace:
+    def __init__(self, project: Project) -> None:
+        self.project, self.root = project, Path(os.path.realpath(project.workspace))
+
+    def readable(self, path: str) -> Path:
+        """The real place of `path`, unless tools must not see it."""
+        return self._places(path)[-1]
+
+    def writable(self, path: str) -> Path:
+        """The real place of `path`, unless writing there could change what the project does."""
+        places = self._places(path)
+        for place in places:
+            names = self._names(place)
+            if any(name.startswith(".") for name in names):
+                raise _refusal(path, "is hidden, and tools write no hidden files")
+            if FILE_NAME in names or self._key(place) in self._programs:
+                raise _refusal(path, "belongs to the project's settings or tools, which tools never write")
+            if names and names[-1].endswith(_CODE):
+                raise _refusal(
+                    path, "is code that Python could import, which tools never write; add `.txt` to its name"
+                )
+        return places[-1]
+
+    def shown(self, place: Path) -> str:
+        return place.relative_to(self.root).as_posix()
+
+    def is_private(self, place: Path) -> bool:
+        has_secrets = any(n in _PRIVATE or n.startswith(".env") or n.endswith(".env") for n in self._names(place))
+        return has_secrets or re.sub("-(wal|shm|journal)$", "", self._key(place)) == self._database
+
+    def _places(self, path: str) -> list[Path]:
+        """The path as written and with its links followed. Every rule holds for both."""
+        if not path.strip():
+            raise CallError("the path is empty", "never")
+        windows, written = PureWindowsPath(path), Path(os.path.abspath(self.root / path.replace("\\", "/")))
+        # Before any look at the disk: to resolve `\\server\share` is to log in to that server.
+        if windows.drive.lower() not in ("", self.root.drive.lower()):
+            raise _refusal(path, f"is outside the workspace, {self.root}")
+        names = [name for name in windows.parts[bool(windows.anchor) :] if name != ".."]
+        if any(re.search(_ALIAS, name) for name in names) and (os.name == "nt" or not os.path.lexists(written)):
+            reason = "has a name that Windows forbids: a colon, a control character, a final dot or space, or a device"
+            raise _refusal(path, reason)
+        if not (real := Path(os.path.realpath(written))).is_relative_to(self.root):
+            raise _refusal(path, f"is outside the workspace, {self.root}")
+        places = [place for place in (written, real) if place.is_relative_to(self.root)]
+        if any(map(self.is_private, places)):
+            raise _refusal(path, "may hold secrets or stored runs, so tools cannot reach it")
+        return places
+
+    def _names(self, place: Path) -> list[str]:
+        return [self._key(name) for name in place.parts[len(self.root.parts) :]]
+
+    @staticmethod
+    def _key(path: str | Path) -> str:
+        """What file systems that ignore letter case compare."""
+        return unicodedata.normalize("NFC", str(path)).casefold()
+
+    @cached_property
+    def _database(self) -> str | None:
+        database = self.project.database
+        return database and self._key(os.path.realpath(database.removeprefix("sqlite:///")))
+
+    @cached_property
+    def _programs(self) -> set[str]:
+        """The files that the settings load or start."""
+        words = [word for server in self.project.mcp.values() for word in (server.command or "", *server.args)]
+        files = [self.project.folder / word for word in (*self.project.tools, *words, FILE_NAME)]
+        return {self._key(os.path.realpath(file)) for file in files if os.path.isfile(file)}
+
+
+def _refusal(path: str, reason: str) -> CallError:
+    return CallError(f"`{printable(path[:200])}` {reason}", "never")

@@ -1,0 +1,40 @@
+"""Telling LangChain's callbacks about a call. That costs far more than the call, so it is done only for a listener."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.messages import ToolCall
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import BaseTool
+from langchain_core.tracers.context import tracing_v2_callback_var
+from langsmith.utils import tracing_is_enabled
+
+from dsl2graph.waiting import Work, either, run_sync
+
+
+def anybody_listens() -> bool:
+    config = var_child_runnable_config.get()
+    if config and (callbacks := config.get("callbacks")):  # in a run, a tracer is among the handlers
+        return isinstance(callbacks, list) or bool(callbacks.handlers)
+    return bool(tracing_v2_callback_var.get() or tracing_is_enabled())
+
+
+def as_call(name: str, arguments: dict[str, Any]) -> ToolCall:
+    """With no id, LangChain hands back the tool's own result rather than its text."""
+    return ToolCall(name=name, args=arguments, id=None, type="tool_call")
+
+
+async def reported(name: str, description: str, arguments: dict[str, Any], work: Callable[[], Work[Any]]) -> Any:
+    """The result of `work`, run as a LangChain tool."""
+    tool = _Reporter(name=name, description=description, work=work)
+    return await either(tool.invoke, tool.ainvoke, as_call(name, arguments))
+
+
+class _Reporter(BaseTool):
+    work: Callable[[], Work[Any]]
+
+    def _run(self, /, **_: Any) -> Any:
+        return run_sync(self.work())
+
+    async def _arun(self, /, **_: Any) -> Any:
+        return await self.work()

@@ -1,0 +1,136 @@
+"""Tools from MCP servers. A server starts once in a process, and its connection lives on the shared loop."""
+
+import asyncio
+import atexit
+import os
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dsl2graph.errors import CallError, SetupError, describe
+from dsl2graph.settings import SECRET_NAME, McpServer
+from dsl2graph.tools.arguments import closed
+from dsl2graph.tools.secrets import Secrets
+from dsl2graph.tools.spec import ToolSpec
+from dsl2graph.waiting import Work, either, shared_loop
+
+try:
+    from fastmcp import Client
+    from fastmcp.client.transports import StdioTransport, StreamableHttpTransport
+    from mcp import MCPError
+    from mcp.types import CONNECTION_CLOSED, REQUEST_TIMEOUT, CallToolResult, TextContent, Tool, ToolAnnotations
+except ImportError as error:
+    raise SetupError('MCP servers need an extra: pip install "dsl2graph[mcp]"') from error
+
+START_SECONDS = 60
+CALL_SECONDS = 600
+STOP_SECONDS = 5
+
+_started: dict[tuple[int, str, McpServer, Path], list[ToolSpec]] = {}
+_starting = threading.Lock()
+
+
+def server_tools(name: str, server: McpServer, folder: Path) -> list[ToolSpec]:
+    """The server's tools, each named `server.tool`."""
+    key = (os.getpid(), name, server, folder)  # a forked child cannot use its parent's connection
+    with _starting:
+        if key not in _started:
+            connection = _Connection(name, server, folder)
+            atexit.register(connection.stop)
+            _started[key] = _on_shared_loop(connection.tools()).result()
+        return _started[key]
+
+
+def _on_shared_loop(work: Work[Any]) -> Future[Any]:
+    return asyncio.run_coroutine_threadsafe(work, shared_loop())
+
+
+class _Connection:
+    def __init__(self, name: str, server: McpServer, folder: Path) -> None:
+        self._name, self._server, self._folder, self._owner = name, server, folder, os.getpid()
+        self._secrets, self._lock = Secrets(), asyncio.Lock()
+        self._client: Client[Any] | None = None
+
+    async def tools(self) -> list[ToolSpec]:
+        try:
+            return [self._spec(tool) for tool in await (await self._connected()).list_tools()]
+        except SetupError:
+            raise
+        except Exception as error:
+            await self._close(self._client)
+            raise SetupError(f"cannot start the MCP server `{self._name}`: {self._reason(error)}") from None
+
+    def stop(self) -> None:
+        if self._client and self._owner == os.getpid():
+            with suppress(TimeoutError):
+                _on_shared_loop(self._close(self._client)).result(STOP_SECONDS)
+
+    def _spec(self, tool: Tool) -> ToolSpec:
+        async def run(arguments: dict[str, Any]) -> Any:
+            call = _on_shared_loop(self._call(tool, arguments))
+            return await either(call.result, partial(asyncio.wrap_future, call))
+
+        name, hints = f"{self._name}.{tool.name}", tool.annotations or ToolAnnotations()
+        marks = bool(hints.read_only_hint), bool(hints.idempotent_hint)
+        return ToolSpec(name, tool.description or "", closed(tool.input_schema), run, *marks)
+
+    async def _call(self, tool: Tool, arguments: dict[str, Any]) -> Any:
+        client = None
+        try:
+            client = await self._connected()
+            result = await client.call_tool_mcp(tool.name, arguments, timeout=CALL_SECONDS)
+        except Exception as error:
+            code = error.code if isinstance(error, MCPError) else CONNECTION_CLOSED
+            if code == CONNECTION_CLOSED:
+                await self._close(client)  # the next call starts the server again
+            message = f"the MCP server `{self._name}` failed: {self._reason(error)}"
+            raise CallError(message, "never" if code == REQUEST_TIMEOUT else "if asked") from None
+        if result.is_error:
+            text = "\n".join(block.text for block in result.content if isinstance(block, TextContent))
+            raise CallError(self._secrets.hide(text) or f"`{self._name}.{tool.name}` failed")
+        return self._secrets.hide(_output(tool, result))
+
+    async def _connected(self) -> Client[Any]:
+        async with self._lock:
+            if not self._client:
+                client = Client(self._transport(), init_timeout=START_SECONDS)
+                self._client = await client.__aenter__()  # type: ignore[no-untyped-call]
+            return self._client
+
+    async def _close(self, client: Client[Any] | None) -> None:
+        if client and client is self._client:
+            self._client = None
+            with suppress(Exception):  # it raises again what broke it
+                await client.close()  # type: ignore[no-untyped-call]
+
+    def _transport(self) -> Any:
+        server, who = self._server, f"the MCP server `{self._name}`"
+        if server.url:
+            headers = {name: self._secrets.fill(value, who) for name, value in server.headers}
+            return StreamableHttpTransport(self._secrets.fill(server.url, who), headers)
+        # A value such as ${HOME} or ${DEBUG} is no secret, and hiding it would spoil results.
+        env = {
+            key: (self._secrets if SECRET_NAME.search(key) else Secrets()).fill(text, who) for key, text in server.env
+        }
+        command = sys.executable if server.command == "python" else str(server.command)
+        # Jupyter's `sys.stderr` is not a file that a child process can inherit.
+        return StdioTransport(command, list(server.args), env, str(self._folder), False, sys.__stderr__)
+
+    def _reason(self, error: Exception) -> str:
+        return str(self._secrets.hide(describe(error)))
+
+
+def _output(tool: Tool, result: CallToolResult) -> Any:
+    data, schema = result.structured_content, tool.output_schema or {}
+    if data is not None:
+        # The protocol wants an object, so the Python servers wrap anything else, and mark that in these two ways.
+        is_wrapped = schema.get("x-fastmcp-wrap-result") or schema.get("title", "").endswith("Output")
+        return data["result"] if is_wrapped and isinstance(data, dict) and list(data) == ["result"] else data
+    texts = [block.text for block in result.content if isinstance(block, TextContent)]
+    if len(texts) < len(result.content):
+        return [block.model_dump(mode="json", exclude_none=True) for block in result.content]
+    return "\n".join(texts) if texts else None

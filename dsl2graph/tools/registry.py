@@ -1,0 +1,80 @@
+"""Tools by name."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from dsl2graph.errors import describe, suggest
+from dsl2graph.tools.authoring import ToolResult
+from dsl2graph.tools.sources import as_spec, is_langchain
+from dsl2graph.tools.spec import ToolSpec, on_first_call
+from dsl2graph.values import Schema, to_data
+
+T = TypeVar("T")
+
+
+class ToolRegistry:
+    """A thread-safe set of tools. A later tool replaces an earlier one of the same name."""
+
+    def __init__(self, tools: Iterable[Any] | Mapping[str, Any] | None = ()) -> None:
+        self._specs: dict[str, ToolSpec] = {}
+        self._lock = threading.Lock()
+        self.update(tools)
+
+    def register(self, tool: T, name: str = "") -> T:
+        """Add a tool of any kind. It is returned, so this works as a decorator."""
+        spec = as_spec(tool, name)
+        with self._lock:
+            self._specs[spec.name] = spec
+        return tool
+
+    def update(self, tools: Any) -> None:
+        """Add one tool, several, or a mapping from name to tool."""
+        if isinstance(tools, Mapping):
+            for name, tool in tools.items():
+                self.register(tool, name)
+        # A LangChain tool is iterable, as every pydantic model is.
+        elif isinstance(tools, Iterable) and not (
+            isinstance(tools, str) or is_langchain(tools, "runnables", "Runnable")
+        ):
+            for tool in tools:
+                self.register(tool)
+        elif tools is not None:
+            self.register(tools)
+
+    def unregister(self, name: str) -> None:
+        with self._lock:
+            self._specs.pop(name, None)
+
+    def get(self, name: str) -> ToolSpec | None:
+        return self._specs.get(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._specs
+
+    def __iter__(self) -> Iterator[ToolSpec]:
+        with self._lock:
+            return iter(list(self._specs.values()))
+
+    def names(self) -> list[str]:
+        return [spec.name for spec in self]
+
+    def schemas(self) -> list[Schema]:
+        """The tools in OpenAI's function format."""
+        keys = ("name", "description", "parameters")
+        return [{"type": "function", "function": {key: to_data(getattr(spec, key)) for key in keys}} for spec in self]
+
+    def call(self, name: str, arguments: Mapping[str, Any] | None = None) -> ToolResult:
+        """Call a tool. Whatever goes wrong comes back as a failure."""
+        return on_first_call("dsl2graph.waiting").run_sync(self.acall(name, arguments))  # type: ignore[no-any-return]
+
+    async def acall(self, name: str, arguments: Mapping[str, Any] | None = None) -> ToolResult:
+        if not (spec := self.get(name)):
+            return ToolResult.failure(f"there is no tool `{name}`; {suggest(name, self.names())}".removesuffix("; "))
+        meta: dict[str, Any] = {}
+        try:
+            return ToolResult(True, await spec.call(dict(arguments or {}), meta), meta=meta)
+        except Exception as error:
+            if isinstance(error, on_first_call("langgraph.errors").GraphBubbleUp):  # a pause is not a failure
+                raise
+            return ToolResult(False, error=describe(error), meta=meta)

@@ -1,0 +1,97 @@
+"""Whatever people give as a tool, made a ToolSpec."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, overload
+
+from dsl2graph.errors import SetupError, describe, suggest
+from dsl2graph.tools.arguments import closed
+from dsl2graph.tools.authoring import Tool
+from dsl2graph.tools.functions import function_spec, name_of
+from dsl2graph.tools.spec import MARKS, ToolSpec
+from dsl2graph.values import TYPES, Schema, to_data
+
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+
+_TYPE_NAMES = {spelling: name for kind, name in TYPES.items() for spelling in (kind, kind.__name__, name)}
+
+
+@overload
+def tool(function: Callable[..., Any], /, *, name: str = "", description: str = "", **marks: bool) -> "BaseTool": ...
+@overload
+def tool(
+    function: str = "", /, *, name: str = "", description: str = "", **marks: bool
+) -> Callable[[Callable[..., Any]], "BaseTool"]: ...
+def tool(function: Callable[..., Any] | str = "", /, *, name: str = "", description: str = "", **marks: bool) -> Any:
+    """Make a function a LangChain tool. The marks are `read_only`, `idempotent` and `needs_approval`."""
+    for mark in marks.keys() - MARKS:
+        raise TypeError(f"`tool` has no option `{mark}`; {suggest(mark, MARKS)}")
+    if isinstance(function, str):
+        return partial(tool, name=name or function, description=description, **marks)
+    from dsl2graph.tools.runnables import FunctionTool
+
+    return FunctionTool.of(function, name or name_of(function), description or inspect.getdoc(function) or "", marks)
+
+
+def is_langchain(given: Any, module: str, kind: str) -> bool:
+    """`isinstance`, without the import: nothing can be an instance of a class that is not loaded."""
+    return isinstance(given, getattr(sys.modules.get(f"langchain_core.{module}.base"), kind, ()))
+
+
+def as_spec(given: Any, name: str = "") -> ToolSpec:
+    """`name`, if given, replaces the tool's own."""
+    if isinstance(given, ToolSpec):
+        return replace(given, name=name) if name and name != given.name else given
+    if isinstance(given, Tool) or (isinstance(given, type) and issubclass(given, Tool)):
+        return _class_spec(given, name)
+    if is_langchain(given, "runnables", "Runnable"):
+        from dsl2graph.tools.runnables import runnable_spec
+
+        return runnable_spec(given, name)
+    if not callable(given):
+        raise SetupError(f"a tool must be a function, a `Tool` or a LangChain tool, not {type(given).__name__}")
+    if not (name := name or name_of(given)):
+        raise SetupError("a lambda has no name; give the tools as a mapping from name to function")
+    return function_spec(given, name)
+
+
+def _class_spec(given: Tool | type[Tool], name: str) -> ToolSpec:
+    instance = _instance(given)
+    title = type(instance).__name__
+    if not (name := name or instance.name) or not hasattr(instance, "execute"):
+        raise SetupError(f"the tool class `{title}` needs a `name` and an `execute` method")
+    description = instance.description or inspect.cleandoc(type(instance).__doc__ or "")
+    spec = function_spec(instance.execute, name, description, **{mark: bool(getattr(instance, mark)) for mark in MARKS})
+    if not instance.parameters:
+        return spec
+    schema = _declared_schema(instance.parameters, title)
+    fields = schema["properties"].items()
+    defaults = {key: field["default"] for key, field in fields if isinstance(field, dict) and "default" in field}
+    needed = dict.fromkeys([*schema.get("required", ()), *spec.parameters["required"]])
+    schema["required"] = [key for key in needed if key not in defaults]
+    return replace(spec, parameters=schema, run=lambda arguments: spec.run(to_data(defaults) | arguments))
+
+
+def _instance(given: Tool | type[Tool]) -> Tool:
+    try:
+        return given() if isinstance(given, type) else given
+    except Exception as error:
+        raise SetupError(f"cannot make the tool `{given.name}`: {describe(error)}; give an instance") from error
+
+
+def _declared_schema(parameters: Any, title: str) -> Schema:
+    if isinstance(parameters, Mapping):
+        if parameters.get("type") != "object" and "properties" not in parameters:
+            raise SetupError(f"`parameters` of `{title}` must be a list, or a JSON Schema with `properties`")
+        return closed(dict(parameters))
+    fields = {}
+    for each in parameters:
+        if not isinstance(each, Mapping) or "name" not in each or each.get("type", str) not in tuple(_TYPE_NAMES):
+            raise SetupError(f"`{title}` has the parameter {each!r}; each needs a `name`, and a `type` must be JSON's")
+        field = {key: value for key, value in each.items() if key not in ("name", "required")}
+        fields[each["name"]] = field | ({"type": _TYPE_NAMES[each["type"]]} if "type" in each else {})
+    return closed({"properties": fields, "required": [each["name"] for each in parameters if each.get("required")]})
