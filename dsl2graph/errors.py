@@ -25,12 +25,17 @@ class Diagnostic:
     path: str = ""
 
     def __str__(self) -> str:
-        where = f"{self.file}:{self.line}:{self.column}" if self.line else ": ".join(filter(None, [self.file, self.path]))
+        where = (
+            f"{self.file}:{self.line}:{self.column}" if self.line else ": ".join(filter(None, [self.file, self.path]))
+        )
         lines = [f"{where}: {self.severity}[{self.code}]: {self.message}"]
         margin = " " * (len(str(self.line or "")) + 4)
         if self.excerpt and self.column:
             skipped = max(0, self.column - EXCERPT_WIDTH + 30)
-            text, start = printable(self.excerpt[skipped:][:EXCERPT_WIDTH].replace("\t", " ")), self.column - 1 - skipped
+            text, start = (
+                printable(self.excerpt[skipped:][:EXCERPT_WIDTH].replace("\t", " ")),
+                self.column - 1 - skipped,
+            )
             carets = "^" * max(1, _width(text[start : start + self.length]))
             lines += [f"   {self.line} | {text}", f"{margin}| {' ' * _width(text[:start])}{carets}"]
         if self.hint:

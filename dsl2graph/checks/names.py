@@ -66,7 +66,9 @@ def unset_names(subject: Subject) -> Iterator[Problem]:
             continue
         elif not is_set and not is_given:
             report = warning if read.guarded else error
-            yield report("unset-name", place, f"`{read.key}` is never set at this point", _why_unset(subject, use), words)
+            yield report(
+                "unset-name", place, f"`{read.key}` is never set at this point", _why_unset(subject, use), words
+            )
         elif not read.guarded and not (site.step is None and read.whole):
             hint = "set it on every path, or guard it with `| default(...)` or `is defined`"
             yield warning("maybe-unset", place, f"`{read.key}` is only set on some paths to here", hint, words)

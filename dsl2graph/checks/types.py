@@ -47,7 +47,9 @@ def unknown_values(subject: Subject) -> Iterator[Problem]:
             compared += [(value, switch.at(f"case {value}")) for value in _cases(switch)]
         for value, place in compared:
             if value not in allowed and not use.types <= _NUMBERS:
-                yield error("unknown-value", place, f"`{use.read}` is never {brief(value)}", suggest(value, allowed), (value,))
+                yield error(
+                    "unknown-value", place, f"`{use.read}` is never {brief(value)}", suggest(value, allowed), (value,)
+                )
 
 
 def missing_cases(subject: Subject) -> Iterator[Problem]:
@@ -79,7 +81,9 @@ def mixed_types(subject: Subject) -> Iterator[Problem]:
         if read.other and read.use == "compare" and use.types == {"string"}:
             others.add(known_type(subject.paths, site.writes, read.other) or "")
         is_over = isinstance(site.step, Loop) and site.template is site.step.over and read.whole
-        if (use.types == {"string"} and others and others <= _NUMBERS) or (use.types <= _NUMBERS and others == {"string"}):
+        if (use.types == {"string"} and others and others <= _NUMBERS) or (
+            use.types <= _NUMBERS and others == {"string"}
+        ):
             message = f"`{read}` is {_what(use)}, so comparing it with {TYPE_WORDS[min(others)]} will fail"
         elif is_over and not use.types & {"array", None}:
             message = f"`{read}` is {_what(use)}, so looping over it will fail"

@@ -165,7 +165,9 @@ class Actions:
         return Policy(**{name: value for name, value in values.items() if value is not None})
 
     def _params(self, nodes: dict[str, Node]) -> dict[str, Template]:
-        return {name: self.template(node, "value") for name, node in nodes["params"].items()} if "params" in nodes else {}
+        return (
+            {name: self.template(node, "value") for name, node in nodes["params"].items()} if "params" in nodes else {}
+        )
 
     def _schema(self, nodes: dict[str, Node]) -> Schema | None:
         return answer_schema(nodes["output_schema"], self.problems) if "output_schema" in nodes else None

@@ -22,7 +22,9 @@ def complete(flow: Flow, problems: list[Problem]) -> Flow:
         return flow
 
     shapes = _shapes(Paths(flow), implied)
-    schemas = {step: shape.schema(problems, f"`{step}`'s answer") for step, shape in shapes.items() if step and shape.parts}
+    schemas = {
+        step: shape.schema(problems, f"`{step}`'s answer") for step, shape in shapes.items() if step and shape.parts
+    }
     # An input that shows no type may be anything, so only an answer's unclear type is a problem.
     derived = {name: shape.schema([], name, is_input=True) for name, shape in shapes[""].parts.items() if name}
     required = [*inputs["required"], *(name for name, is_required in implied.items() if is_required)]
@@ -46,7 +48,9 @@ def _implied_inputs(flow: Flow, problems: list[Problem]) -> dict[str, bool]:
             if read.through_data and read.key not in known and not is_listed_output and "." not in read.key:
                 if (name := read.key) not in implied:
                     message = f"no step sets `data.{name}`, so it is taken as an input"
-                    problems.append(warning("implied-input", template.place, message, "declare it in `inputs`", (name,)))
+                    problems.append(
+                        warning("implied-input", template.place, message, "declare it in `inputs`", (name,))
+                    )
             if name:
                 implied[name] = implied.get(name, False) or not read.guarded
     return implied
@@ -106,7 +110,9 @@ class _Shape:
                 problems.append(error("unclear-type", site.template.place, message, hint, read.words))
             return {}
         schema: Schema = {"type": next(iter(types))}
-        parts = {key: part.schema(problems, f"`{key or 'item'}` in {what}", is_input) for key, part in self.parts.items()}
+        parts = {
+            key: part.schema(problems, f"`{key or 'item'}` in {what}", is_input) for key, part in self.parts.items()
+        }
         if ITEM in parts:
             schema["items"] = parts[ITEM]
         elif parts:

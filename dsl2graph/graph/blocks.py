@@ -30,7 +30,10 @@ def parallel(step: Parallel, programs: Mapping[str, Program]) -> Block:
 
     async def run(scope: Scope, event: StepEvent | None) -> Any:
         with _inside(step, scope, event) as frame:
-            members = [Member(p, replace(frame, key=f"{frame.key}/{n}", boards={}), {}) for n, p in enumerate(programs.values())]
+            members = [
+                Member(p, replace(frame, key=f"{frame.key}/{n}", boards={}), {})
+                for n, p in enumerate(programs.values())
+            ]
             if fan_out:
                 states = await fan_out.run(frame, members, len(members))
             else:

@@ -155,7 +155,9 @@ class _Builder:
             raise Unreadable(error("empty-file", Place((), (0, 0, 0, 0)), "the file is empty", hint))
         if len(documents) > 1:
             hint = "remove this `---`, or move what follows it to a file of its own"
-            self.problems.append(error("two-documents", Place((), documents[1][2]), "a second YAML document starts here", hint))
+            self.problems.append(
+                error("two-documents", Place((), documents[1][2]), "a second YAML document starts here", hint)
+            )
         value, span, _ = documents[0]
         return Node(value, Place((), span), Place((), span), self.spans)
 
@@ -232,7 +234,9 @@ class _Builder:
         if is_template:
             self.containers.append(mapping)
             line, column, end_line, end_column = span = _span(start, event)
-            text = self.source.lines[line][column:end_column] if line == end_line < len(self.source.lines) else "{{ 0 }}"
+            text = (
+                self.source.lines[line][column:end_column] if line == end_line < len(self.source.lines) else "{{ 0 }}"
+            )
             self.problems.append(unquoted_template(span, text))
             return text, event
         return mapping, event
@@ -240,7 +244,9 @@ class _Builder:
     def _merge(self, value: Any, span: Span, mapping: dict[str, Any], spans: dict[Any, tuple[Span, Span]]) -> None:
         for merged in value if isinstance(value, list) else [value]:
             if not isinstance(merged, dict):
-                self.problems.append(error("wrong-type", Place((), span), "`<<` takes a mapping, or a list of mappings"))
+                self.problems.append(
+                    error("wrong-type", Place((), span), "`<<` takes a mapping, or a list of mappings")
+                )
                 continue
             for key in [key for key in merged if key not in mapping]:
                 mapping[key], spans[key] = merged[key], self.spans[id(merged)][key]

@@ -193,7 +193,9 @@ def _call(
     def call(names: Names) -> Any:
         values = [argument(names) for argument in args]
         try:
-            return function(*values, **{key: value(names) for key, value in named.items()}) if named else function(*values)
+            return (
+                function(*values, **{key: value(names) for key, value in named.items()}) if named else function(*values)
+            )
         except (TypeError, AttributeError) as failure:
             given = " and ".join(map(described, values)) or "no arguments"
             raise ExpressionError(f"`{label}` cannot take {given}") from failure
