@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "secret-7f3a9c1e5b2d4068"
-MODEL_VARIABLES = ["OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE", "OPENAI_MODEL", "AGENT_LLM_MODE"]
 USAGE = {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10}
 
 
@@ -70,8 +69,6 @@ class MockOpenAI(ThreadingHTTPServer):
 def serve(monkeypatch):
     """The body of a fixture: a server that the environment points to."""
     with MockOpenAI() as server:
-        for name in MODEL_VARIABLES:
-            monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
         yield server

@@ -1,0 +1,65 @@
+"""Keeps every test apart from the developer's keys and settings, and from every other machine."""
+
+import asyncio
+import ipaddress
+import os
+import socket
+
+import pytest
+
+from tests import mock_openai
+
+OUTSIDE_VARIABLES = ("OPENAI_", "DSL2GRAPH_", "AGENT_LLM_MODE", "LANGSMITH_", "LANGCHAIN_")
+
+
+def require_loopback(host):
+    """Fails the test outright, since code under test would take an OSError for a passing fault."""
+    name = host.decode() if isinstance(host, bytes) else host
+    try:
+        is_local = ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        is_local = name in (None, "", "localhost")
+    if not is_local:
+        pytest.fail(f"tests may reach only this machine, not {name}")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def only_this_machine():
+    def checked(connect):
+        def connect_locally(self, address):
+            if self.family in (socket.AF_INET, socket.AF_INET6):
+                require_loopback(address[0])
+            return connect(self, address)
+
+        return connect_locally
+
+    def resolve_locally(host, *args, resolve=socket.getaddrinfo, **named):
+        require_loopback(host)
+        return resolve(host, *args, **named)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(OUTSIDE_VARIABLES)]:
+            patch.delenv(name)
+        patch.setenv("no_proxy", "localhost,127.0.0.1,::1")
+        patch.setattr(socket.socket, "connect", checked(socket.socket.connect))
+        patch.setattr(socket.socket, "connect_ex", checked(socket.socket.connect_ex))
+        patch.setattr(socket, "getaddrinfo", resolve_locally)
+        yield
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A mock OpenAI server that the environment points to."""
+    yield from mock_openai.serve(monkeypatch)
+
+
+@pytest.fixture(params=["sync", "async"])
+def call(request):
+    """Calls a method such as `run` or `invoke`, or its async form."""
+
+    def call(owner, name, *args, **named):
+        if request.param == "sync":
+            return getattr(owner, name)(*args, **named)
+        return asyncio.run(getattr(owner, f"a{name}")(*args, **named))
+
+    return call
