@@ -26,11 +26,13 @@ def read_text(path: str | Path, limit_bytes: int, shown_as: str = "") -> str:
         raise Unreadable(f"cannot read {name}: {getattr(error, 'strerror', error)}") from None
     if len(content) > limit_bytes:
         raise Unreadable(f"{name} is larger than the limit of {limit_bytes / 1e6:g} MB")
-    with suppress(UnicodeDecodeError):
+    try:
         text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-        if "\0" not in text:  # UTF-16 with no BOM, and UTF-32, decode without an error
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise Unreadable(f"{name} is not UTF-8 text; save it as UTF-8")
+    except UnicodeDecodeError:
+        raise Unreadable(f"{name} is not UTF-8 text; save it as UTF-8") from None
+    if "\0" in text:  # UTF-16 with no BOM, and UTF-32, decode without an error
+        raise Unreadable(f"{name} has NUL characters, so it is damaged or is not UTF-8 text; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def write_atomically(path: str | Path, content: str | bytes) -> None:

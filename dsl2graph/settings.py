@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ FILE_NAME = "pyproject.toml"
 FILE_BYTES = 10_000_000
 STATE_FOLDER = ".dsl2graph"
 VARIABLE = re.compile(r"\$\{(\w+)\}")
-SECRET_NAME = re.compile(r"(key|token|secret|password)(?![a-z])", re.IGNORECASE)
+SECRET_NAME = re.compile(r"(key|token|secret|password|auth|authorization|cookie)(?![a-z])", re.IGNORECASE)
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(:\d+)?")
 
 
@@ -45,6 +45,7 @@ class Project:
     headers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     database: str | None = field(default=None, repr=False)
     broker: str | None = field(default=None, repr=False)
+    needs_approval: tuple[str, ...] = ()
 
     @classmethod
     def find(cls, start: str | Path | None = None, **overrides: Any) -> "Project":
@@ -55,7 +56,7 @@ class Project:
         _only(table, _READERS.keys() - {"workspace"}, f"{file}: [tool.dsl2graph]")
         _only(overrides, _READERS, "Project.find")
         given = [(key, _Setting(value, f"{file}: `{key}`", home)) for key, value in table.items()]
-        for key in [key for key in _READERS if key not in ("mcp", "headers")]:
+        for key in [key for key in _READERS if key not in ("mcp", "headers", "needs_approval")]:
             if text := os.environ.get(variable := f"DSL2GRAPH_{key.upper()}", "").strip():
                 items = [item.strip() for item in text.split(",") if item.strip()]
                 given.append((key, _Setting(items if key in ("tools", "allowed_hosts") else text, variable, here)))
@@ -168,10 +169,11 @@ def _host(setting: _Setting, name: str) -> str:
     return host
 
 
-def _templates(setting: _Setting, all_secret: bool) -> dict[str, str]:
+def _templates(setting: _Setting) -> dict[str, str]:
     table = setting.table()
     for name, each in table.items():
-        if not VARIABLE.search(each.text()) and (all_secret or SECRET_NAME.search(name)):
+        last_word = re.split("[-_]", name)[-1]  # TOKEN_FILE and AUTH_MODE are no secrets
+        if SECRET_NAME.search(last_word) and not VARIABLE.search(each.text()):
             raise each.wrong('read from the environment, as in "${API_TOKEN}", so that no secret stands in this file')
     return {name: each.text() for name, each in table.items()}
 
@@ -180,7 +182,7 @@ def _headers(setting: _Setting) -> dict[str, dict[str, str]]:
     for each in (hosts := setting.table()).values():
         if any(isinstance(value, Mapping) for value in each.expect(Mapping, "a table").values()):
             raise each.wrong('a host in quotes, as in [tool.dsl2graph.headers."api.example.com"]')
-    return {_host(each, host): _templates(each, all_secret=True) for host, each in hosts.items()}
+    return {_host(each, host): _templates(each) for host, each in hosts.items()}
 
 
 def _server(setting: _Setting) -> McpServer:
@@ -189,14 +191,15 @@ def _server(setting: _Setting) -> McpServer:
         raise setting.wrong("either a `command`, with `args` and `env`, or a `url`, with `headers`")
     readers: dict[str, Callable[[_Setting], Any]] = {
         "args": lambda args: tuple(each.expect(str, "text") for each in args.items()),
-        "env": lambda env: tuple(_templates(env, all_secret=False).items()),
-        "headers": lambda headers: tuple(_templates(headers, all_secret=True).items()),
+        "env": lambda env: tuple(_templates(env).items()),
+        "headers": lambda headers: tuple(_templates(headers).items()),
     }
     return McpServer(**{key: readers.get(key, _Setting.text)(each) for key, each in keys.items()})
 
 
 def _database(setting: _Setting) -> str:
-    return text if "://" in (text := setting.text()) or text == ":memory:" else str(setting.path())
+    text = setting.text().removeprefix("sqlite:///")
+    return text if "://" in text or text == ":memory:" else str(replace(setting, value=text).path())
 
 
 _READERS: dict[str, Callable[[_Setting], Any]] = {
@@ -209,4 +212,5 @@ _READERS: dict[str, Callable[[_Setting], Any]] = {
     "headers": _headers,
     "database": _database,
     "broker": _Setting.text,
+    "needs_approval": lambda setting: tuple(map(_Setting.text, setting.items())),
 }
