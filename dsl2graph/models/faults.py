@@ -1,9 +1,6 @@
 """A provider's errors as ours: whether to try again, and never a key."""
 
 import re
-import time
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from langchain_core.exceptions import ModelError
@@ -11,9 +8,8 @@ from langchain_core.messages import AIMessage
 from pydantic import SecretStr
 
 from dsl2graph.errors import CallError, describe
-from dsl2graph.values import to_number
+from dsl2graph.retry_after import passing_fault
 
-LONGEST_WAIT = 120  # a server that asks for more has run out of quota, and the run should say so
 LONGEST_MESSAGE = 600
 SHORTEST_KEY = 6  # shorter ones are placeholders, and hiding them would garble words
 CUT_OFF = "the answer was cut off by the token limit; raise `max_tokens` or ask for less"
@@ -59,15 +55,7 @@ def _http_failure(status: int, detail: str, headers: Any, code: object) -> CallE
         return CallError(f"{message} (check the API key)", "never")
     if (status < 500 and status not in (408, 409, 429)) or code == "insufficient_quota":
         return CallError(message, "never")
-    if (wait := _retry_after(headers.get("retry-after", ""))) > LONGEST_WAIT:
-        return CallError(f"{message} (it asks to wait {wait:.0f}s)", "never")
-    return CallError(message, "always", wait)
-
-
-def _retry_after(header: str) -> float:
-    with suppress(ValueError):
-        return max(0, to_number(header) or parsedate_to_datetime(header).timestamp() - time.time())
-    return 0
+    return passing_fault(message, headers)
 
 
 def _detail(error: BaseException) -> str:

@@ -30,7 +30,7 @@ def from_csv(text: str) -> list[dict[str, str]]:
         unnamed = [cell for n, cell in enumerate(cells) if cell.strip() and (n >= width or not header[n])]
         if unnamed or len(cells) < width:
             raise ExpressionError(
-                f"line {line} of the CSV does not fit the {width} named columns of its header on line {header_line}; "
+                f"line {line} of the CSV does not fit the columns that its header names on line {header_line}; "
                 "remove any title or notes, name every column, and quote cells that hold the separator"
             )
         table.append({name: cell.strip() for name, cell in zip(header, cells, strict=False) if name})

@@ -15,15 +15,16 @@ from dsl2graph.values import TYPES, Mismatch, Schema, to_data
 
 
 def function_spec(function: Callable[..., Any], name: str, description: str = "", **marks: bool) -> ToolSpec:
-    inner = _innermost(function)
+    description = description or inspect.getdoc(_innermost(function)) or ""
     signature = Signature(function, name)
-    return ToolSpec(name, description or inspect.getdoc(inner) or "", signature.schema, signature.run, **marks)
+    return ToolSpec(name, description, signature.schema, signature.run, **marks)
 
 
 def name_of(function: Callable[..., Any]) -> str:
-    """The function's name, or nothing for a lambda."""
     inner = _innermost(function)
-    return "" if (name := getattr(inner, "__name__", type(inner).__name__)) == "<lambda>" else name
+    if (name := getattr(inner, "__name__", type(inner).__name__)) == "<lambda>":
+        raise SetupError("a lambda has no name; give it one, as in tools={name: function}")
+    return name
 
 
 def _innermost(function: Any) -> Any:
@@ -58,11 +59,8 @@ class Signature:
         for name, supply in self._supplied.items():
             if name not in arguments or name not in self.schema["properties"]:
                 arguments = arguments | {name: supply()}
-        if self._positional:
-            named = dict(arguments)
-            result = await self._call(*[named.pop(each.name, each.default) for each in self._positional], **named)
-        else:
-            result = await self._call(**arguments)
+        named = dict(arguments)
+        result = await self._call(*[named.pop(each.name, each.default) for each in self._positional], **named)
         if hasattr(result, "__await__"):  # a lambda or a decorator around an async function
             return await on_first_call("dsl2graph.waiting").call_async(_awaited, result)
         return result
@@ -128,7 +126,7 @@ class Signature:
 
 def wrong_arguments(tool: str, error: Exception, *path: str) -> CallError:
     """A short form of pydantic's report."""
-    details = error.errors() if hasattr(error, "errors") else [{"loc": (), "msg": error}]
+    details: list[Any] = error.errors() if hasattr(error, "errors") else [{"loc": (), "msg": error}]
     problems = [f"`{'.'.join(map(str, [*path, *each['loc']]))}`: {each['msg']}" for each in details[:5]]
     return CallError(f"wrong arguments for `{tool}`: {'; '.join(problems).replace('``: ', '')}", "never")
 

@@ -6,12 +6,14 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
-from dsl2graph.errors import SetupError, describe
+from dsl2graph.errors import SetupError, describe, suggest
 from dsl2graph.settings import Project
 from dsl2graph.tools.authoring import Tool
 from dsl2graph.tools.builtin import builtin_tools
@@ -39,6 +41,11 @@ def toolbox(project: Project, tools: Any = (), store: "BaseStore | None" = None)
 
         registry.update(server_tools(name, server, project.folder))
     registry.update(tools)
+    for pattern in project.needs_approval:
+        if not (marked := [spec for spec in registry if fnmatchcase(spec.name, pattern)]):
+            hint = suggest(pattern, registry.names())  # a slip here would let the tool run unasked
+            raise SetupError(f"`needs_approval` names `{pattern}`, which is no tool; {hint}".removesuffix("; "))
+        registry.update(replace(spec, needs_approval=True) for spec in marked)
     return registry
 
 

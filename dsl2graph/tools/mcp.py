@@ -114,7 +114,8 @@ class _Connection:
             return StreamableHttpTransport(self._secrets.fill(server.url, who), headers)
         # A value such as ${HOME} or ${DEBUG} is no secret, and hiding it would spoil results.
         env = {
-            key: (self._secrets if SECRET_NAME.search(key) else Secrets()).fill(text, who) for key, text in server.env
+            key: (self._secrets if SECRET_NAME.search(f"{key}={text}") else Secrets()).fill(text, who)
+            for key, text in server.env
         }
         command = sys.executable if server.command == "python" else str(server.command)
         # Jupyter's `sys.stderr` is not a file that a child process can inherit.

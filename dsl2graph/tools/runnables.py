@@ -46,7 +46,8 @@ def runnable_spec(given: Runnable[Any, Any], name: str) -> ToolSpec:
     schema = _input_schema(given)
     if schema.get("type") == "object" or not schema.keys() & {"type", "anyOf"}:
         return ToolSpec(name, description or schema.get("description", ""), closed(schema), invoke, **marks)
-    return ToolSpec(name, description, *_one_parameter("input", schema, invoke), **marks)
+    parameters, run = _one_parameter("input", schema, invoke)
+    return ToolSpec(name, description, parameters, run, **marks)
 
 
 def _one_parameter(name: str, schema: Schema, invoke: Callable[[Any], Work[Any]]) -> tuple[Schema, Run]:

@@ -54,9 +54,7 @@ def as_spec(given: Any, name: str = "") -> ToolSpec:
         return runnable_spec(given, name)
     if not callable(given):
         raise SetupError(f"a tool must be a function, a `Tool` or a LangChain tool, not {type(given).__name__}")
-    if not (name := name or name_of(given)):
-        raise SetupError("a lambda has no name; give the tools as a mapping from name to function")
-    return function_spec(given, name)
+    return function_spec(given, name or name_of(given))
 
 
 def _class_spec(given: Tool | type[Tool], name: str) -> ToolSpec:

@@ -30,7 +30,7 @@ def builtin_tools(project: Project, store: "BaseStore | None") -> list[ToolSpec]
         return on_first_call("dsl2graph.tools.builtin.http").request(project, "POST", url, params, headers, json)
 
     def spec(name: str, function: Callable[..., Any], **marks: bool) -> ToolSpec:
-        return function_spec(function, name, builtin=True, **marks)
+        return function_spec(function, name, "", builtin=True, **marks)
 
     workspace = Workspace(project)
     files, memory = Files(workspace), Memory(project, store)

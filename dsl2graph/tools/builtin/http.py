@@ -6,13 +6,13 @@ import re
 import socket
 import time
 from contextlib import closing, suppress
-from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any, Literal
 
 import httpx
 
 from dsl2graph.errors import CallError, SetupError, describe, printable
+from dsl2graph.retry_after import passing_fault
 from dsl2graph.settings import Project
 from dsl2graph.tools.secrets import Secrets
 from dsl2graph.values import to_text
@@ -20,7 +20,6 @@ from dsl2graph.values import to_text
 SECONDS = 30
 BODY_BYTES = 10_000_000
 REDIRECTS = 10
-LONGEST_WAIT = 60
 _PORTS = {"http": 80, "https": 443}
 _SET_BY_THE_CLIENT = {"host", "content-length", "transfer-encoding"}
 _CARRY_IPV4 = [ipaddress.ip_network(each) for each in ("::ffff:0:0/96", "64:ff9b::/96")]
@@ -78,25 +77,24 @@ class _Guard(httpx.HTTPTransport):
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         url = request.url
-        if url.scheme not in _PORTS or not url.host or (url.port or 0) > 65535:
+        if url.scheme not in _PORTS or not url.host or not 0 <= (url.port or 0) <= 65535:
             raise CallError("the URL must be http:// or https:// and then a host", "never")
         name, port = url.raw_host.decode(), url.port or _PORTS[url.scheme]
         spellings = [f"[{name}]"] if ":" in name else [name, url.host]
-        with_port = [f"{each}:{port}" for each in spellings]
-        is_allowed = any(each in self._project.allowed_hosts for each in spellings + with_port)
+        hosts = [*spellings, *(f"{each}:{port}" for each in spellings)]  # the ways that settings can name it
+        is_allowed = any(host in self._project.allowed_hosts for host in hosts)
         headers = httpx.Headers(request.headers)
         if url.netloc == self._first.netloc and url.scheme in (self._first.scheme, "https"):
             headers.update(self._headers)
-        for host in with_port if url.port else spellings + with_port:
+        for host in hosts:
             if host in self._project.headers and url.scheme == "http" and not is_allowed:
                 raise CallError(f"the project's headers for `{host}` are sent only over https", "never")
             attached = self._project.headers.get(host, {}).items()
             headers.update(_encoded({key: self._secrets.fill(value, f"`{host}`") for key, value in attached}))
         addresses = [str(found[4][0]) for found in socket.getaddrinfo(name, port, type=socket.SOCK_STREAM)]
         if not is_allowed and not all(map(is_public, addresses)):
-            raise CallError(
-                f'it leads to a private address; to allow that, add "{with_port[0]}" to `allowed_hosts`', "never"
-            )
+            hint = f'to allow that, add "{hosts[-1]}" to `allowed_hosts`'
+            raise CallError(f"it leads to a private address; {hint}", "never")
         # Dial the very addresses that were checked: a second look-up could answer differently.
         for address in addresses[:-1]:
             with suppress(httpx.ConnectError, httpx.ConnectTimeout):
@@ -166,14 +164,6 @@ def _result(method: str, response: httpx.Response, content: bytes, secrets: Secr
         if status not in (408, 429) and status < 500:
             raise CallError(reason, "never")
         # After a 5xx a POST may have taken effect, so it is repeated only where the step asks for retries.
-        raise CallError(reason, "if asked" if method == "POST" and status >= 500 else "always", _wait(response))
+        raise passing_fault(reason, response.headers, "if asked" if method == "POST" and status >= 500 else "always")
     headers = {name: value for name, value in response.headers.items() if name != "set-cookie"}
     return {"status": status, "headers": secrets.hide(headers), "body": body}
-
-
-def _wait(response: httpx.Response) -> float:
-    text = response.headers.get("retry-after", "")
-    with suppress(ValueError):
-        seconds = float(text) if text[:1].isdigit() else parsedate_to_datetime(text).timestamp() - time.time()
-        return max(0, min(seconds, LONGEST_WAIT))
-    return 0

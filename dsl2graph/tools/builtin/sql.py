@@ -1,9 +1,11 @@
 """sql.query."""
 
 import os
+import re
 import time
 from contextlib import closing
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from dsl2graph.errors import CallError
 from dsl2graph.tools.builtin.workspace import Workspace
@@ -11,7 +13,7 @@ from dsl2graph.tools.builtin.workspace import Workspace
 ROWS = 10_000
 RESULT_BYTES = 50_000_000
 SECONDS = 30
-_READING_PRAGMAS = {"table_info", "table_xinfo", "table_list", "index_list", "index_info", "foreign_key_list"}
+_READING_PRAGMA = re.compile(r"(table|index)_(x?info|list)|foreign_key_list|data_version", re.IGNORECASE)
 
 
 class Databases:
@@ -28,18 +30,16 @@ class Databases:
         import sqlite3
 
         def authorize(action: int, name: str | None, *_: object) -> int:
-            is_setting = action == sqlite3.SQLITE_PRAGMA and str(name).lower() not in {
-                *_READING_PRAGMAS,
-                "data_version",
-            }
+            is_setting = action == sqlite3.SQLITE_PRAGMA and not _READING_PRAGMA.fullmatch(str(name))
             # VACUUM INTO, which writes a new file even from a read-only database, is an ATTACH too.
             return sqlite3.SQLITE_DENY if is_setting or action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
 
         if not os.path.isfile(place := self._workspace.readable(database)):
             raise CallError(f"there is no database `{database}`")
+        uri = f"file:{quote(str(place))}?mode=ro"  # SQLite refuses what `as_uri` makes of a Windows network path
         deadline = time.monotonic() + SECONDS
         try:
-            with closing(sqlite3.connect(f"{place.as_uri()}?mode=ro", uri=True, isolation_level=None)) as connection:
+            with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as connection:
                 connection.execute("PRAGMA query_only = ON")
                 connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, RESULT_BYTES)
                 connection.set_authorizer(authorize)

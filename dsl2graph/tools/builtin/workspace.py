@@ -62,6 +62,8 @@ class Workspace:
             raise _refusal(path, reason)
         if not (real := Path(os.path.realpath(written))).is_relative_to(self.root):
             raise _refusal(path, f"is outside the workspace, {self.root}")
+        if Path(os.path.realpath(real)) != real:  # at a circle of links, `realpath` leaves the rest unresolved
+            raise _refusal(path, "leads through a circle of links")
         places = [place for place in (written, real) if place.is_relative_to(self.root)]
         if any(map(self.is_private, places)):
             raise _refusal(path, "may hold secrets or stored runs, so tools cannot reach it")
@@ -78,7 +80,7 @@ class Workspace:
     @cached_property
     def _database(self) -> str | None:
         database = self.project.database
-        return database and self._key(os.path.realpath(database.removeprefix("sqlite:///")))
+        return database and self._key(os.path.realpath(database))
 
     @cached_property
     def _programs(self) -> set[str]:

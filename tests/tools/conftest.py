@@ -1,0 +1,46 @@
+import sys
+from textwrap import dedent
+
+import pytest
+
+from dsl2graph.settings import Project
+from dsl2graph.tools import toolbox
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """The current folder. Its parent stands for the rest of the disk."""
+    folder = tmp_path.resolve() / "project"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield folder
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(folder)):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def save(workspace):
+    def save(name, content=""):
+        (file := workspace / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content if isinstance(content, bytes) else dedent(content).encode())
+        return file
+
+    return save
+
+
+@pytest.fixture
+def tools_with(save):
+    """The tools of a project with these lines under [tool.dsl2graph]."""
+
+    def tools_with(settings="", **bindings):
+        save("pyproject.toml", f"[tool.dsl2graph]\n{dedent(settings)}")
+        return toolbox(Project.find(), **bindings)
+
+    return tools_with
+
+
+@pytest.fixture
+def tools(tools_with):
+    return tools_with()

@@ -1,0 +1,256 @@
+"""Every request here is for a server on loopback. Its names come from a stubbed resolver."""
+
+import gzip
+import json
+import socket
+import ssl
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+import trustme
+
+from dsl2graph.errors import CallError
+from dsl2graph.tools.builtin import http
+from dsl2graph.waiting import run_sync
+
+TOKEN = "token/9d41c7e2"
+SETTINGS = """
+    allowed_hosts = ["shop.test", "other.test"]
+    headers."shop.test" = {Authorization = "Bearer ${SHOP_TOKEN}", Api-Version = "2"}
+"""
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.seen.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
+        status, headers, content = self.server.pages.get(urlsplit(self.path).path, (200, {}, b"fine"))
+        if not status:
+            self.server.closing.wait()
+            return
+        with suppress(OSError):
+            self.send_response(status)
+            for name, value in {"Content-Length": len(content), **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(content)
+
+    do_POST = do_GET
+
+
+@contextmanager
+def serving(tls=None):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
+        if tls:
+            site.socket = tls.wrap_socket(site.socket, server_side=True)
+        site.pages, site.seen, site.closing = {}, [], threading.Event()
+        site.url = lambda path="/", host="shop.test": f"http{'s' * bool(tls)}://{host}:{site.server_port}{path}"
+        threading.Thread(target=site.serve_forever, args=[0.005], daemon=True).start()
+        try:
+            yield site
+        finally:
+            site.closing.set()
+            site.shutdown()
+
+
+@pytest.fixture
+def site():
+    with serving() as site:
+        yield site
+
+
+@pytest.fixture(autouse=True)
+def looked_up(monkeypatch):
+    names = []
+
+    def resolve(host, port, *_, **__):
+        names.append(host)
+        if host == "unknown.test":
+            raise socket.gaierror(-2, "no such name")
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", port))]
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    return names
+
+
+@pytest.fixture
+def tools(tools_with, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", TOKEN)
+    return tools_with(SETTINGS)
+
+
+def get(tools, url, **more):
+    return tools.call("http.get", {"url": url, **more})
+
+
+def failure(tools, name, url):
+    with pytest.raises(CallError) as caught:
+        run_sync(tools.get(name).call({"url": url}))
+    return caught.value
+
+
+def test_get_gives_status_headers_and_data(tools, site, call):
+    headers = {"Content-Type": "application/json", "Content-Encoding": "gzip", "Set-Cookie": "session=1"}
+    site.pages["/"] = 200, headers, gzip.compress('{"名": 1}'.encode())
+    answer = call(tools, "call", "http.get", {"url": site.url()}).data
+    assert (answer["status"], answer["body"]) == (200, {"名": 1})
+    assert answer["headers"]["content-type"] == "application/json" and "set-cookie" not in answer["headers"]
+    assert site.seen[0].headers["Host"] == f"shop.test:{site.server_port}"
+
+
+@pytest.mark.parametrize(
+    ("kind", "content", "body"),
+    [
+        ("text/html; charset=gbk", "你好".encode("gbk"), "你好"),
+        ("text/plain", b"[1]", "[1]"),
+        ("text/plain; charset=nonsense", b"hi", "hi"),
+        ("application/problem+json", b"\xef\xbb\xbf[1]", [1]),
+        ("application/json", b"", ""),
+    ],
+)
+def test_bodies(kind, content, body, tools, site):
+    site.pages["/"] = 200, {"Content-Type": kind}, content
+    assert get(tools, site.url()).data["body"] == body
+
+
+def test_values_are_sent_as_data(tools, site):
+    params = {"q": "茶 & a=b#c", "tag": ["x", 2], "exact": True, "skip": None}
+    arguments = {"url": site.url("/?page=1"), "params": params, "headers": {"X-Count": 3}, "json": {"say": '"hi"'}}
+    assert tools.call("http.post", arguments).ok
+    (seen,) = site.seen
+    assert parse_qs(seen.path[2:]) == {"page": ["1"], "q": ["茶 & a=b#c"], "tag": ["x", "2"], "exact": ["true"]}
+    assert (seen.headers["X-Count"], json.loads(seen.body)) == ("3", {"say": '"hi"'})
+
+
+@pytest.mark.parametrize("headers", [{"X-Note": "a\r\nX-Admin: 1"}, {"Host": "other.test"}, {"a b": "c"}])
+def test_a_header_cannot_change_the_request(headers, tools, site):
+    assert "header" in get(tools, site.url(), headers=headers).error and not site.seen
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "retry"),
+    [
+        *[("http.get", status, "never") for status in (400, 401, 404)],
+        *[("http.get", status, "always") for status in (408, 429, 500, 503)],
+        ("http.post", 429, "always"),
+        ("http.post", 500, "if asked"),
+    ],
+)
+def test_which_statuses_are_tried_again(name, status, retry, tools, site):
+    site.pages["/"] = status, {"Retry-After": "7"}, b"no luck"
+    error = failure(tools, name, site.url("/?key=private"))
+    assert (error.retry, error.wait) == (retry, 0 if retry == "never" else 7)
+    assert f"failed: {status} " in str(error) and "no luck" in str(error) and "private" not in str(error)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "inside.test", "shop.test@inside.test", "a.shop.test"])
+def test_a_private_address_is_refused_unless_its_host_is_allowed(host, tools, site):
+    assert "to `allowed_hosts`" in get(tools, site.url(host=host)).error and not site.seen
+
+
+def test_a_host_can_be_allowed_on_one_port(tools_with, site):
+    with serving() as neighbour:
+        tools = tools_with(f'allowed_hosts = ["127.0.0.1:{site.server_port}"]')
+        assert get(tools, site.url(host="127.0.0.1")).ok
+        assert not get(tools, neighbour.url(host="127.0.0.1")).ok and not neighbour.seen
+
+
+def test_a_redirect_is_checked_too(tools, site):
+    site.pages["/"] = 302, {"Location": site.url("/admin", "inside.test")}, b""
+    assert "private address" in get(tools, site.url()).error
+    assert [seen.path for seen in site.seen] == ["/"]
+
+
+def test_the_address_that_was_checked_is_the_one_dialled(tools, site, looked_up):
+    assert get(tools, site.url()).ok
+    assert looked_up == ["shop.test", "127.0.0.1"]
+
+
+def test_which_addresses_are_public():
+    private = ["10.0.0.1", "172.16.0.1", "192.168.0.1", "100.64.0.1", "169.254.1.1", "0.0.0.0", "224.0.0.1", "::1"]
+    private += ["fe80::1", "fc00::1", "::ffff:127.0.0.1", "64:ff9b::10.0.0.1", "2002:7f00:1::", "::"]
+    public = ["11.0.0.1", "2a00::1", "64:ff9b::11.0.0.1"]
+    assert list(filter(http.is_public, private + public)) == public
+
+
+def test_headers_go_only_to_the_host_that_they_are_for(tools, site):
+    site.pages["/"] = 302, {"Location": "/moved"}, b""
+    site.pages["/moved"] = 307, {"Location": site.url("/end", "other.test")}, b""
+    assert get(tools, site.url(), headers={"X-Mine": "1"}).data["body"] == "fine"
+    sent = [[seen.headers[name] for name in ("Authorization", "Api-Version", "X-Mine")] for seen in site.seen]
+    assert sent == [[f"Bearer {TOKEN}", "2", "1"], [f"Bearer {TOKEN}", "2", "1"], [None, None, None]]
+
+
+@pytest.mark.parametrize("status", [200, 401])
+def test_a_token_that_the_server_repeats_is_hidden(status, tools, site):
+    site.pages["/"] = status, {"X-Echo": TOKEN, "Content-Type": "application/json"}, json.dumps([TOKEN]).encode()
+    shown = str(get(tools, site.url()))
+    assert "[hidden]" in shown and TOKEN not in shown
+
+
+def test_a_missing_variable_is_named(tools, site, monkeypatch):
+    monkeypatch.delenv("SHOP_TOKEN")
+    assert "needs the environment variable SHOP_TOKEN" in get(tools, site.url()).error and not site.seen
+
+
+def test_a_token_is_not_sent_in_the_clear_to_a_public_host(tools_with, site, monkeypatch):
+    monkeypatch.setattr(http, "is_public", lambda address: True)
+    tools = tools_with(f'headers."shop.test:{site.server_port}".Authorization = "${{PATH}}"')
+    assert "only over https" in get(tools, site.url()).error and not site.seen
+
+
+def test_https_checks_the_certificate_against_the_name(tools, monkeypatch):
+    authority, ours, theirs = trustme.CA(), ssl.create_default_context(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.configure_trust(ours)
+    authority.issue_cert("shop.test").configure_cert(theirs)
+    monkeypatch.setattr(http, "_tls", lambda: ours)
+    with serving(theirs) as site:
+        assert get(tools, site.url()).data["body"] == "fine"
+        assert "CERTIFICATE_VERIFY_FAILED" in get(tools, site.url(host="other.test")).error
+
+
+@pytest.mark.parametrize(
+    ("page", "message"),
+    [
+        ((200, {}, b"x" * 2000), "larger than the limit"),
+        ((200, {"Content-Encoding": "gzip"}, gzip.compress(b"x" * 2000)), "larger than the limit"),
+        ((200, {"Content-Encoding": "gzip, gzip"}, b""), "compressed in a way"),
+        ((200, {}, b"\x89PNG\xff"), "not UTF-8"),
+        ((200, {"Content-Length": 9}, b"short"), "without sending complete message body"),
+        ((302, {"Location": "/"}, b""), "more than 10 redirects"),
+        ((429, {"Retry-After": "3600"}, b""), "asks to wait 3600s"),
+    ],
+)
+def test_a_server_that_misbehaves(page, message, tools, site, monkeypatch):
+    monkeypatch.setattr(http, "BODY_BYTES", 1000)
+    site.pages["/"] = page
+    assert message in get(tools, site.url()).error
+
+
+@pytest.mark.parametrize(("name", "retry"), [("http.get", "if asked"), ("http.post", "never")])
+def test_a_silent_server_times_out_and_a_post_is_not_repeated(name, retry, tools, site, monkeypatch):
+    monkeypatch.setattr(http, "SECONDS", 0.2)
+    site.pages["/"] = None, {}, b""
+    error = failure(tools, name, site.url())
+    assert "no whole answer within" in str(error) and error.retry == retry
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("shop.test/page", "must be http:// or https://"),
+        ("file:///notes.txt", "must be http:// or https://"),
+        ("http://shop.test:port/", "Invalid port"),
+        ("http://shop.test:-1/", "must be http:// or https://"),
+        ("http://unknown.test/", "cannot connect"),
+    ],
+)
+def test_a_bad_url_is_named(url, message, tools):
+    assert message in get(tools, url).error

@@ -1,0 +1,113 @@
+import shutil
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import uvicorn
+from langchain_core.messages import AIMessage
+
+from dsl2graph import Agent, OfflineChatModel, SetupError
+from dsl2graph.settings import Project
+from dsl2graph.tools import toolbox
+from tests.tools import mcp_server
+
+TOKEN = "token-5be20c9a"
+SETTINGS = """
+[tool.dsl2graph.mcp.shop]
+command = "python"
+args = ["server.py"]
+env = {SHOP_TOKEN = "${SHOP_TOKEN}", LOGIN = "ana:${OTHER_KEY}", REGION = "${REGION}"}
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mcp")
+    shutil.copy(Path(__file__).with_name("mcp_server.py"), folder / "server.py")
+    (folder / "pyproject.toml").write_text(SETTINGS)
+    return folder
+
+
+@pytest.fixture
+def shop(folder, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", TOKEN)
+    monkeypatch.setenv("OTHER_KEY", "key-71f0")
+    monkeypatch.setenv("REGION", "north")
+    monkeypatch.setenv("OPENAI_API_KEY", "not-for-the-server")
+    return toolbox(Project.find(folder))
+
+
+def test_tools_come_with_their_schemas_and_marks(shop):
+    price = shop.get("shop.price")
+    assert (price.description, price.parameters["required"]) == ("Look up a price.", ["item"])
+    assert price.read_only and not shop.get("shop.buy").read_only
+
+
+def test_results_are_plain_data(shop, call):
+    assert call(shop, "call", "shop.price", {"item": "茶", "count": "2"}).data == {"item": "茶", "total": 6}
+    assert call(shop, "call", "shop.items").data == ["茶", "coffee"]
+    assert call(shop, "call", "shop.motto").data == "fresh daily"
+
+
+def test_a_tool_s_error_is_a_failure_with_no_secret(shop, call):
+    assert call(shop, "call", "shop.buy").error == "sold out for [hidden]"
+    assert "did you mean `item`" in call(shop, "call", "shop.price", {"itme": "茶"}).error
+
+
+def test_the_server_gets_only_the_variables_that_are_named(shop):
+    expected = {"REGION": "north", "SHOP_TOKEN": "[hidden]", "LOGIN": "ana:[hidden]", "OPENAI_API_KEY": None}
+    assert {name: shop.call("shop.variable", {"name": name}).data for name in expected} == expected
+
+
+def test_one_process_serves_every_call(shop, folder, call):
+    with ThreadPoolExecutor(4) as pool:
+        (process,) = set(pool.map(lambda _: call(shop, "call", "shop.process").data, range(8)))
+    assert process and toolbox(Project.find(folder)).call("shop.process").data == process
+
+
+def test_an_agent_calls_it(shop, folder, call):
+    asks = AIMessage("", tool_calls=[{"name": "shop_items", "args": {}, "id": "1"}])
+    agent = Agent(OfflineChatModel({"agent": [asks, "done"]}), ["shop.items"], workspace=folder)
+    assert call(agent, "run", "What is there?").tool_calls[0]["output"] == ["茶", "coffee"]
+
+
+def test_a_server_that_dies_fails_the_call_and_is_started_again(shop):
+    before = shop.call("shop.process").data
+    assert "the MCP server `shop` failed" in shop.call("shop.crash").error
+    assert shop.call("shop.process").data not in (None, before)
+
+
+def test_a_server_at_a_url_gets_its_headers(tools_with, monkeypatch):
+    app, sent = mcp_server.server.http_app(stateless_http=True), set()
+
+    async def recording(scope, receive, send):
+        sent.update(value for name, value in scope.get("headers", ()) if name == b"authorization")
+        await app(scope, receive, send)
+
+    monkeypatch.setenv("SHOP_TOKEN", TOKEN)
+    web = uvicorn.Server(uvicorn.Config(recording, log_config=None, ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := threading.Thread(target=web.run, args=[[listener]], daemon=True)).start()
+        try:
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+            tools = tools_with(f'mcp.web = {{url = "{url}", headers.Authorization = "Bearer ${{SHOP_TOKEN}}"}}')
+            assert tools.call("web.items").data == ["茶", "coffee"]
+        finally:
+            web.should_exit = True
+            thread.join()
+    assert sent == {f"Bearer {TOKEN}".encode()}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ('command = "./no-such-program"', "cannot start the MCP server `shop`"),
+        ('command = "python", args = ["-c", "pass"]', "cannot start the MCP server `shop`"),
+        ('command = "python", env = {KEY = "${NOT_SET}"}', "`shop` needs the environment variable NOT_SET"),
+    ],
+)
+def test_a_server_that_cannot_start_is_named(settings, message, tools_with):
+    with pytest.raises(SetupError, match=message):
+        tools_with(f"mcp.shop = {{{settings}}}")

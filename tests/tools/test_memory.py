@@ -1,0 +1,78 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from langchain_core.embeddings import Embeddings
+from langgraph.store.memory import InMemoryStore
+
+from dsl2graph import models
+
+NOTES = ["Ana prefers green tea", "The invoices are due in March", "李雷喜欢喝咖啡"]
+
+
+class Topics(Embeddings):
+    """Knows that tea is a drink, which no match of words does."""
+
+    def embed_query(self, text):
+        return [float("tea" in text or "drink" in text), 0.1]
+
+    def embed_documents(self, texts):
+        return list(map(self.embed_query, texts))
+
+
+def filled(tools):
+    for note in NOTES:
+        assert tools.call("memory.save", {"text": note}).ok
+    return tools
+
+
+def found(tools, query, **more):
+    return [match["text"] for match in tools.call("memory.search", {"query": query, **more}).data]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [("Which TEA does Ana like?", NOTES[:1]), ("invoice", NOTES[1:2]), ("谁喜欢咖啡", NOTES[2:]), ("drink", [])],
+)
+def test_a_later_run_finds_notes_by_their_words(query, expected, tools_with):
+    filled(tools_with())
+    assert found(tools_with(), query) == expected
+
+
+def test_the_best_matches_come_first_up_to_the_limit(tools):
+    assert found(filled(tools), "Ana invoices March") == [NOTES[1], NOTES[0]]
+    assert found(tools, "Ana invoices March", limit=1) == [NOTES[1]]
+
+
+def test_saving_twice_keeps_one_note(tools, call):
+    first, second = (call(tools, "call", "memory.save", {"text": "tea"}).data for _ in range(2))
+    assert call(tools, "call", "memory.search", {"query": "tea"}).data == [{"key": first, "text": "tea", "score": 1}]
+    assert first == second
+
+
+def test_first_saves_from_many_threads_all_arrive(tools):
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(lambda number: tools.call("memory.save", {"text": f"note {number}"}), range(12)))
+    assert [result.error for result in results if not result.ok] == []
+    assert len(found(tools, "note", limit=100)) == 12
+
+
+def test_an_embedding_model_finds_by_meaning_even_what_was_saved_before_it(tools_with, monkeypatch):
+    filled(tools_with())
+    monkeypatch.setattr(models, "embeddings", lambda name: Topics())
+    assert found(tools_with('embeddings = "topics"'), "drink", limit=1) == NOTES[:1]
+
+
+def test_each_note_is_embedded_once(tools_with, server):
+    assert len(found(filled(tools_with('embeddings = "small"')), "drink")) == 3
+    assert [request["input"] for request in server.requests] == [[text] for text in [*NOTES, "drink"]]
+
+
+@pytest.mark.parametrize(("index", "query"), [(None, "tea"), ({"dims": 2, "embed": Topics()}, "drink")])
+def test_a_given_store_is_used_with_its_own_index(index, query, tools_with, workspace):
+    assert found(filled(tools_with(store=InMemoryStore(index=index))), query, limit=1) == NOTES[:1]
+    assert not (workspace / ".dsl2graph").exists()
+
+
+def test_mistakes_are_named(tools):
+    assert "`text` must have" in tools.call("memory.save", {"text": " "}).error
+    assert "at least 1" in tools.call("memory.search", {"query": "tea", "limit": 0}).error

@@ -1,0 +1,68 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from dsl2graph.tools.builtin import sql
+
+NAME = "商店 #1 100%.db"
+ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
+
+
+@pytest.fixture
+def query(tools):
+    with closing(sqlite3.connect(NAME)) as connection:
+        connection.executescript("CREATE TABLE item (id, name); INSERT INTO item VALUES (1, '茶'), (2, x'ff');")
+    return lambda text, params=None, database=NAME: tools.call(
+        "sql.query", {"database": database, "query": text, "params": params}
+    )
+
+
+def test_rows_are_mappings_and_values_are_parameters(query):
+    assert query("SELECT * FROM item").data == [{"id": 1, "name": "茶"}, {"id": 2, "name": "ff"}]
+    assert query("SELECT id FROM item WHERE name = ?", ["茶"]).data == [{"id": 1}]
+    assert query("SELECT id FROM item WHERE name = :name", {"name": "' OR 1=1 --"}).data == []
+    assert [column["name"] for column in query("PRAGMA table_info(item)").data] == ["id", "name"]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "DELETE FROM item",
+        "WITH x AS (SELECT 1) INSERT INTO item SELECT 3, 3 FROM x",
+        "DROP TABLE item",
+        "CREATE TEMP TABLE copy AS SELECT * FROM item",
+        "PRAGMA query_only = OFF",
+        "PRAGMA journal_mode = WAL",
+        "ATTACH 'other.db' AS other",
+        "VACUUM INTO 'other.db'",
+    ],
+)
+def test_nothing_is_written(statement, query, workspace):
+    before = {file: file.read_bytes() for file in workspace.iterdir()}
+    assert "only reads" in query(statement).error
+    assert {file: file.read_bytes() for file in workspace.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["SELECT 1; DELETE FROM item"], "one statement at a time"),
+        (["SELECT * FROM itme"], "no such table: itme"),
+        (["SELECT ?"], "number of bindings"),
+        (["SELECT ?", [10**30]], "too large"),
+        (["SELECT id, id FROM item"], "two columns are named `id`"),
+        ([ENDLESS + "SELECT i FROM n"], "add a LIMIT"),
+        (["SELECT 1", None, "absent.db"], "there is no database `absent.db`"),
+        (["SELECT * FROM item", None, "pyproject.toml"], "not a database"),
+        (["SELECT 1", None, "../other.db"], "outside the workspace"),
+        (["SELECT 1", None, ".dsl2graph/runs.sqlite"], "cannot reach it"),
+    ],
+)
+def test_mistakes_are_named(arguments, message, query):
+    assert message in query(*arguments).error
+
+
+def test_an_endless_query_is_stopped(query, monkeypatch):
+    monkeypatch.setattr(sql, "SECONDS", 0)
+    assert "ran past the limit" in query(ENDLESS + "SELECT count(*) FROM n").error
