@@ -98,6 +98,11 @@ async def within(seconds: float, work: Callable[[], Work[T]]) -> T:
     return started.result()
 
 
+async def on_fresh_stack(work: Callable[[], Work[T]]) -> T:
+    """The result of `work`, run on a thread or task of its own, so that deep nesting stays within Python's stack."""
+    return await either(lambda: _start(work).result(), lambda: asyncio.create_task(work()))
+
+
 class Gate:
     """A semaphore for the kind of run that makes it."""
 

@@ -42,7 +42,7 @@ class BaseStep(Placed):
     append_to: str | None = None
     ignores_failure: bool = False
     queue: str | None = None
-    merged: bool = False  # runs inside the node before it
+    merged: bool = False  # it calls nothing, so it needs no node or subgraph of its own
     unread: tuple[str, ...] = ()  # keys that it need not write
 
     @property
@@ -52,6 +52,10 @@ class BaseStep(Placed):
     @property
     def has_output(self) -> bool:
         return not isinstance(self, Condition | Switch)
+
+    @property
+    def output_is_read(self) -> bool:
+        return bool(self.append_to) or not {self.record, LAST, self.store_to or LAST} <= set(self.unread)
 
     @property
     def templates(self) -> list[Template]:

@@ -3,7 +3,7 @@
 Each runs from its top again on a resume, so it only works out what its subgraphs need, and merges what they wrote.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -15,7 +15,7 @@ from dsl2graph.graph.boundary import fit_inputs, initial_names, outputs_of
 from dsl2graph.graph.frame import Frame, Stopped
 from dsl2graph.graph.running import VISITS, Action, announce, position
 from dsl2graph.graph.stages import Graph, Stage
-from dsl2graph.graph.state import INDEX, Scope, State, appended
+from dsl2graph.graph.state import HIDDEN, INDEX, Scope, State, appended
 from dsl2graph.templates import ExpressionError, described
 
 Block = tuple[Action, Graph | None]
@@ -42,7 +42,7 @@ def parallel(step: Parallel, programs: Mapping[str, Program]) -> Block:
             scope.merge(state)
         return {name: state.get(LAST) for name, state in zip(programs, states, strict=True)}
 
-    return run, fan_out and fan_out.graph
+    return run, fan_out.graph if fan_out else None
 
 
 def concurrent_loop(step: Loop, program: Program, width: int, may_pause: bool) -> Block:
@@ -69,12 +69,12 @@ def concurrent_loop(step: Loop, program: Program, width: int, may_pause: bool) -
 
 
 def _pass_start(step: Loop, index: int) -> State:
-    return {INDEX: index, "@hidden": list(step.fresh)} if step.fresh else {INDEX: index}
+    return {INDEX: index, HIDDEN: list(step.fresh)} if step.fresh else {INDEX: index}
 
 
 def sequential_loop(step: Loop, body: Program, on_cycles: list[str]) -> Block:
     """One subgraph with a cycle through a node that starts each pass."""
-    keeps_outputs = bool(step.append_to) or not {step.record, LAST, step.store_to or LAST} <= set(step.unread)
+    keeps_outputs = step.output_is_read
     rebinds = [name for name in step.bound if any(inner.store_to == name for inner in step.body.all_steps)]
     hidden, limit = [*step.fresh, *rebinds], step.max_iterations or 0
 
@@ -103,7 +103,7 @@ def sequential_loop(step: Loop, body: Program, on_cycles: list[str]) -> Block:
             scope.changes[VISITS + step_id] = 0
         return body.entry
 
-    head = Stage(_deferring(next_pass), {"pass": body.entry, "done": BREAK}, step.body.merged, name="__next_pass__")
+    head = Stage(next_pass, {"pass": body.entry, "done": BREAK}, step.body.merged, name="__next_pass__")
     program = replace(body, stages={CONTINUE: head, **body.stages}, entry=CONTINUE)
 
     async def run(scope: Scope, event: StepEvent | None) -> Any:

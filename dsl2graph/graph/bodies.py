@@ -11,7 +11,7 @@ from langgraph.types import Send
 from dsl2graph.errors import StepError
 from dsl2graph.graph.frame import Frame, Stopped
 from dsl2graph.graph.stages import Graph, Node, Stage, compile_graph, node_name, run_graph, run_stages
-from dsl2graph.graph.state import DONE, Scope, State, apply, state_type
+from dsl2graph.graph.state import DONE, STATE_TYPE, Scope, State, apply
 from dsl2graph.waiting import on_fresh_stack
 
 LEVELS_PER_STACK = 20  # each level of nesting takes about 20 of Python's 1,000 frames
@@ -58,7 +58,7 @@ class FanOut:
         self.nodes = {id(program): node_name(program.lone_call or program.name) for program in programs}
         if len(set(self.nodes.values())) < len(programs):
             self.nodes = {id(program): node_name(program.name) for program in programs}
-        builder = StateGraph[Any, Any, Any, Any](state_type())
+        builder = StateGraph[Any, Any, Any, Any](STATE_TYPE)
         for program in programs:
             metadata = {"step": program.lone_call} if program.lone_call else None
             builder.add_node(self.nodes[id(program)], Node(_run_member), metadata=metadata)

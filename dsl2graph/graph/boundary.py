@@ -26,7 +26,7 @@ def initial_names(flow: Flow) -> dict[str, Any]:
 
 
 def variables_of(flow: Flow, scope: Scope) -> dict[str, Any]:
-    variables = {}
+    variables: dict[str, Any] = {}
     for name in flow.variables:
         try:
             variables |= {} if name.startswith("_") else {name: scope[name]}

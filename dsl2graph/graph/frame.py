@@ -41,7 +41,6 @@ class Frame:
     key: str = ""
     blocks: tuple[str, ...] = ()
     passes: tuple[int, ...] = ()
-    queue: str | None = None
     bound: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # a loop's item and index, by pass
     # A block's members share its failures. One stops those of its own rank and above.
     failures: dict[int, StepError] = field(default_factory=dict)

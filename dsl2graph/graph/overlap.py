@@ -7,7 +7,9 @@ chain. A join node then applies their writes in written order.
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import replace
+from itertools import takewhile
 
+from dsl2graph.calls import OPEN
 from dsl2graph.errors import StepError
 from dsl2graph.flow.steps import NEXT
 from dsl2graph.graph.frame import Stopped
@@ -20,14 +22,14 @@ Board = dict[str, Future[State | None]]  # the writes of each step that has star
 
 
 def overlap(stages: Mapping[str, Stage], waits: Mapping[str, tuple[str, ...]]) -> dict[str, Stage]:
-    """Stages to put in place of these. The join takes over the first one's key, and so the links to it."""
+    """Stages to put in place of these. The fork takes over the first one's key, and so the links to it."""
     first, *_, last = waits
-    keys = {node: f"\0{node}" for node in waits}
+    keys, joined = {node: f"\0start {node}" for node in waits}, f"\0join {first}"
     after = stages[last].links[NEXT]
 
-    async def join(scope: Scope) -> str | list[str]:
+    async def fork_or_join(scope: Scope) -> str | list[str]:
         if missing := [node for node in waits if scope.own(DONE + node) is None]:
-            scope.frame.boards[first] = {node: Future() for node in missing}
+            scope.frame.boards[joined] = {node: Future() for node in missing}
             return [keys[node] for node in missing]
         for node in waits:
             scope.merge(scope.own(DONE + node), private=True)
@@ -36,25 +38,28 @@ def overlap(stages: Mapping[str, Stage], waits: Mapping[str, tuple[str, ...]]) -
 
     def member(node: str) -> Stage:
         async def run(scope: Scope) -> str:
-            board: Board = scope.frame.boards.get(first, {})
+            board: Board = scope.frame.boards.get(joined, {})
             written = None
             try:
                 written = scope.changes[DONE + node] = await _attempt(stages[node], waits[node], scope, board)
             except StepError as error:
-                # An earlier step's failure is the one that written order would give.
-                earlier = list(board)[: list(board).index(node)] if board else []
-                if None not in [await result_of(board[other]) for other in earlier] or not scope.frame.failure:
-                    scope.frame.fail(error)
+                for earlier in takewhile(node.__ne__, board):  # its failure is the one that written order would give
+                    await result_of(board[earlier])
+                scope.frame.fail(error)
                 raise Stopped(str(error)) from error
             finally:
                 if board:
                     board[node].set_result(written)
-            return first
+            return joined
 
-        return replace(stages[node], run=run, links={NEXT: first}, merged=False, name=node_name(node))
+        return replace(stages[node], run=run, links={NEXT: joined}, merged=False, name=node_name(node))
 
-    links = {**keys, "": after}
-    return {first: Stage(join, links, name=f"__join_{node_name(first)}__")} | {keys[n]: member(n) for n in waits}
+    starts = {key[1:]: key for key in keys.values()}
+    return {
+        first: Stage(fork_or_join, starts, merged=True, name=f"__fork_{node_name(first)}__"),
+        **{keys[node]: member(node) for node in waits},
+        joined: Stage(fork_or_join, starts | {NEXT: after}, name=f"__join_{node_name(first)}__"),
+    }
 
 
 async def _attempt(stage: Stage, waits: tuple[str, ...], scope: Scope, board: Board) -> State | None:
@@ -69,5 +74,7 @@ async def _attempt(stage: Stage, waits: tuple[str, ...], scope: Scope, board: Bo
         seen.merge(written)
     counters = {key: scope.state[key] for key in (INDEX, VISITS + stage.metadata["step"]) if key in scope.state}
     frame = replace(scope.frame, outer=seen, parent=scope.frame, bound={}, failures={}, holds_failures=True)
-    await stage.run(own := Scope(counters, frame))
+    # Models wait at the gate themselves. The workflow never asked for tools to overlap, so its cap holds for them too.
+    async with frame.run.model_gate if stage.metadata["kind"] == "tool" else OPEN:
+        await stage.run(own := Scope(counters, frame))
     return apply({}, [own.changes])

@@ -11,8 +11,10 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
 from dsl2graph.errors import StepError
+from dsl2graph.flow.template import TemplateFailed
 from dsl2graph.graph.frame import FRAME, Frame, Stopped
-from dsl2graph.graph.state import TARGET, Scope, State, state_type
+from dsl2graph.graph.state import STATE_TYPE, TARGET, Scope, State
+from dsl2graph.templates import ExpressionError
 from dsl2graph.waiting import Work, either, run_sync
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
@@ -59,7 +61,7 @@ def node_name(name: str) -> str:
 
 
 def build_graph(stages: Mapping[str, Stage], entry: str) -> StateGraph[Any, Any, Any, Any]:
-    builder = StateGraph[Any, Any, Any, Any](state_type())
+    builder = StateGraph[Any, Any, Any, Any](STATE_TYPE)
     names = {key: stage.name or node_name(key) for key, stage in stages.items()}
     for key, stage in stages.items():
         targets = {label: names.get(target, END) for label, target in stage.links.items()}
@@ -112,7 +114,7 @@ def _work(
         try:
             while jumps and isinstance(target, str) and target in stages and stages[target].merged:
                 target = await stages[target].run(scope)
-        except (StepError, Stopped):
+        except (StepError, Stopped, TemplateFailed, ExpressionError):
             pass  # this node's work must be recorded; the next one stops the run, and is where it resumes
         if not (jumps or routes):
             return scope.update_for_graph()
@@ -120,7 +122,7 @@ def _work(
         if routes:
             scope.changes[TARGET] = chosen
             return scope.update_for_graph()
-        return Command(update=scope.update_for_graph(), goto=chosen)
+        return Command(update=[("__root__", scope.update_for_graph())] if scope.changes else None, goto=chosen)
 
     return work
 

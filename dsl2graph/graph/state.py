@@ -42,9 +42,12 @@ def apply(state: State, changes: Sequence[State]) -> State:
     return state
 
 
-def state_type() -> Any:
-    # A snapshot stores everything again, and replaying changes is quick.
-    return Annotated[dict, DeltaChannel(apply, snapshot_frequency=10**9)]
+class _Changes(DeltaChannel[State]):
+    __hash__ = object.__hash__  # StateGraph keeps its state type in a dict
+
+
+# A snapshot stores everything again, and replaying changes is quick.
+STATE_TYPE: Any = Annotated[dict, _Changes(apply, snapshot_frequency=10**9)]
 
 
 class Scope(dict[str, Any]):

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dsl2graph.errors import suggest
 from dsl2graph import limits
+from dsl2graph.errors import suggest
 from dsl2graph.language.document import Node
 from dsl2graph.language.keys import TYPE_NAMES, FieldKeys, NamedFieldKeys, as_written, key_names
 from dsl2graph.language.reading import read, wrong_type

@@ -9,8 +9,8 @@ from typing import Any
 
 from jinja2 import nodes
 
-from dsl2graph.errors import suggest
 from dsl2graph import limits
+from dsl2graph.errors import suggest
 from dsl2graph.templates import library
 from dsl2graph.templates.operators import (
     BINARY,

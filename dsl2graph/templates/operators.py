@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from dsl2graph.errors import suggest
 from dsl2graph import limits
+from dsl2graph.errors import suggest
 from dsl2graph.values import TYPE_WORDS, TYPES, brief
 
 TRUTH_HINT = "use `output_schema: boolean`, compare it (`== 'yes'`), or test `len(x) > 0`"

@@ -1,0 +1,61 @@
+"""From a workflow to a graph."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langgraph.store.base import BaseStore
+from langgraph.types import Checkpointer
+
+from dsl2graph.checks import Available
+from dsl2graph.flow.steps import Flow
+from dsl2graph.graph.assembly import assemble
+from dsl2graph.graph.bindings import Bindings
+from dsl2graph.graph.compiled import WorkflowGraph
+from dsl2graph.models import Models, replays_in_order
+from dsl2graph.optimize import Effects, optimized
+from dsl2graph.settings import Project
+from dsl2graph.tools import toolbox
+from dsl2graph.workflow import Loadable, Workflow, read
+
+
+def compile(
+    workflow: Workflow | Loadable,
+    model: BaseChatModel | str | None = None,
+    tools: Any = (),
+    agents: Mapping[str, Any] | None = None,
+    checkpointer: Checkpointer = None,
+    store: BaseStore | None = None,
+    workspace: str | os.PathLike[str] | None = None,
+    optimize: bool = True,
+) -> WorkflowGraph:
+    """Check a workflow and make it a LangGraph graph. Raises WorkflowError or SetupError."""
+    workflow = read(workflow)
+    compiler = Compiler(workflow.project(workspace=workspace), model, tools, agents, store)
+    return compiler.graph(compiler.flow(workflow, optimize), checkpointer)
+
+
+@dataclass
+class Compiler:
+    """The two halves of `compile`. A durable run stores the flow between them, and resumes with the second alone."""
+
+    project: Project
+    model: BaseChatModel | str | None = None
+    tools: Any = ()
+    agents: Mapping[str, Any] | None = None
+    store: BaseStore | None = None
+
+    def __post_init__(self) -> None:
+        tools, models = toolbox(self.project, self.tools, self.store), Models(self.model, self.project.model)
+        self.bindings = Bindings(tools, models, dict(self.agents or {}))
+
+    def flow(self, workflow: Workflow, optimize: bool = True) -> Flow:
+        tools, agents = self.bindings.tools, self.bindings.agents
+        workflow.require_valid(Available(tools, agents))
+        replays = isinstance(self.model, BaseChatModel) and replays_in_order(self.model)
+        return optimized(workflow.flow, Effects(tools, agents, replays)) if optimize else workflow.flow
+
+    def graph(self, flow: Flow, checkpointer: Checkpointer = None) -> WorkflowGraph:
+        return WorkflowGraph.of(flow, assemble(flow, self.bindings), checkpointer=checkpointer, store=self.store)

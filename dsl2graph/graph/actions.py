@@ -1,0 +1,85 @@
+"""The actions of the steps that are not blocks."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dsl2graph.calls import Caller
+from dsl2graph.events import StepEvent
+from dsl2graph.flow.steps import DEFAULT, FALSE, TRUE, Condition, Human, ModelStep, Switch, ToolStep, Transform
+from dsl2graph.graph.bindings import Callee, Request
+from dsl2graph.graph.running import Action, announce
+from dsl2graph.graph.state import Scope
+from dsl2graph.questions import ask_person
+from dsl2graph.templates import ExpressionError, described
+from dsl2graph.values import to_text
+
+
+def transform(step: Transform) -> Action:
+    async def run(scope: Scope, _: StepEvent | None) -> Any:
+        return step.value.evaluate(scope)
+
+    return run
+
+
+def condition(step: Condition) -> Action:
+    async def run(scope: Scope, _: StepEvent | None) -> str:
+        return TRUE if step.test.evaluate(scope) else FALSE
+
+    return run
+
+
+def switch(step: Switch) -> Action:
+    by_word = {label.lower(): label for label in step.links}
+
+    async def run(scope: Scope, _: StepEvent | None) -> str:
+        value = step.value.evaluate(scope)
+        if value is None or isinstance(value, bool):  # which a file may spell in any letter case
+            return by_word.get(f"case {to_text(value) or 'null'}", DEFAULT)
+        return label if (label := f"case {to_text(value)}") in step.links else DEFAULT
+
+    return run
+
+
+def human(step: Human) -> Action:
+    async def run(scope: Scope, event: StepEvent | None) -> Any:
+        prompt, options = step.prompt.evaluate(scope), step.options.evaluate(scope) if step.options else None
+        if step.options and not (isinstance(options, list) and options):
+            raise ExpressionError(f"`options` needs a list with something in it, not {described(options)}")
+        if event:
+            event.prompt = prompt
+        return ask_person(step.id, prompt, options, step.schema)
+
+    return run
+
+
+def model(step: ModelStep, callee: Callee) -> Action:
+    def request(scope: Scope) -> Request:
+        systems = {name: agent.system.evaluate(scope) for name, agent in step.helpers.items() if agent.system}
+        system = step.agent.system.evaluate(scope) if step.agent.system else ""
+        return {"prompt": step.prompt.evaluate(scope), "system": system, "systems": systems}
+
+    return _call(step, request, callee)
+
+
+def tool(step: ToolStep, callee: Callee) -> Action:
+    params = step.params.items()
+    return _call(step, lambda scope: {"params": {name: each.evaluate(scope) for name, each in params}}, callee)
+
+
+def _call(step: ModelStep | ToolStep, request_in: Callable[[Scope], Request], callee: Callee) -> Action:
+    async def run(scope: Scope, event: StepEvent | None) -> Any:
+        request, context = request_in(scope), scope.frame.run
+        caller = Caller(step.id, step.policy, context.model_gate)
+        if not event:
+            return await callee(request, caller)
+        if finished := context.finished.get(event.key):
+            vars(event).update(vars(finished))
+            return finished.output
+        announce(scope, event, prompt=request.get("prompt"), params=request.get("params"))
+        try:
+            return await callee(request, caller)
+        finally:
+            event.tries, event.tool_calls = caller.tries, caller.tool_calls
+            event.tokens = dict(caller.tokens) if caller.tokens else None
+
+    return run

@@ -1,0 +1,94 @@
+"""From a flow and its bindings to programs."""
+
+from dataclasses import dataclass, field, replace
+from typing import assert_never
+
+from dsl2graph.flow import steps as s
+from dsl2graph.flow.cycles import cycles
+from dsl2graph.graph import actions, blocks
+from dsl2graph.graph.bindings import Bindings
+from dsl2graph.graph.bodies import Program
+from dsl2graph.graph.boundary import outputs_of
+from dsl2graph.graph.overlap import overlap
+from dsl2graph.graph.running import step_runner
+from dsl2graph.graph.stages import Stage
+from dsl2graph.graph.state import OUTPUTS, Scope
+
+OUTPUTS_NODE = "__outputs__"
+
+
+def assemble(flow: s.Flow, bindings: Bindings) -> Program:
+    """The top level of a workflow, which ends by putting the outputs in place of the state."""
+
+    async def finish(scope: Scope) -> str:
+        scope.changes = {OUTPUTS: outputs_of(flow, scope, flow.id)}
+        return ""
+
+    program = _Assembler(flow, bindings, flow.max_concurrency).program(flow.body, flow.id)
+    bindings.models.guard(bindings.reachable)
+    return replace(program, stages={**program.stages, s.END: Stage(finish, {}, flow.body.merged, OUTPUTS_NODE)})
+
+
+@dataclass
+class _Assembler:
+    flow: s.Flow
+    bindings: Bindings
+    max_concurrency: int
+    called: dict[s.Flow, Program] = field(default_factory=dict)
+
+    def program(self, body: s.Body, name: str) -> Program:
+        on_cycles = _on_cycles(body)
+        stages = {step.node: self._stage(step, step.id in on_cycles) for step in body.steps}
+        for waits in body.overlaps:
+            stages |= overlap({node: stages.pop(node) for node in waits}, waits)
+        calls = [step.id for step in body.steps if not step.merged]
+        lone_call = calls[0] if len(calls) == 1 and not on_cycles else None
+        return Program(name, stages, body.entry, max(map(len, body.overlaps), default=None), lone_call)
+
+    def _stage(self, step: s.Step, on_cycle: bool) -> Stage:
+        action, subgraph = self._action(step)
+        # A merged block may run for long, and the call before it must be checkpointed first.
+        merged = step.merged and not step.bodies and not isinstance(step, s.SubWorkflow)
+        run = step_runner(step, action, self.flow, on_cycle)
+        return Stage(run, step.links, merged, metadata={"step": step.id, "kind": step.kind}, subgraph=subgraph)
+
+    def _action(self, step: s.Step) -> blocks.Block:
+        match step:
+            case s.ModelStep():
+                return actions.model(step, self.bindings.callee(step)), None
+            case s.ToolStep():
+                return actions.tool(step, self.bindings.callee(step)), None
+            case s.Transform():
+                return actions.transform(step), None
+            case s.Condition():
+                return actions.condition(step), None
+            case s.Switch():
+                return actions.switch(step), None
+            case s.Human():
+                return actions.human(step), None
+            case s.Parallel():
+                return blocks.parallel(step, {name: self.program(body, name) for name, body in step.branches.items()})
+            case s.Loop():
+                return self._loop(step)
+            case s.SubWorkflow():
+                if step.flow not in self.called:
+                    self.called[step.flow] = replace(self, flow=step.flow).program(step.flow.body, step.flow.id)
+                return blocks.sub_workflow(step, self.called[step.flow])
+            case s.Broken():
+                raise AssertionError("a flow with errors is never assembled")
+        assert_never(step)
+
+    def _loop(self, loop: s.Loop) -> blocks.Block:
+        bound = len(self.bindings.reachable)
+        program = self.program(loop.body, loop.id)
+        # Twice the cap, so that a pass is always ready when a place at the gate comes free.
+        width = 2 * self.max_concurrency if loop.overlapped else loop.concurrency or 1
+        if width == 1 or loop.merged:
+            return blocks.sequential_loop(loop, program, list(_on_cycles(loop.body)))
+        asks = any(isinstance(step, s.Human | s.SubWorkflow) for step in loop.body.all_steps)
+        may_pause = asks or any(tool.needs_approval for tool in self.bindings.reachable[bound:])
+        return blocks.concurrent_loop(loop, program, width, may_pause)
+
+
+def _on_cycles(body: s.Body) -> set[str]:
+    return {step.id for cycle in cycles(body) for step in cycle}

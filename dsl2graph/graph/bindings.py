@@ -1,0 +1,117 @@
+"""What model and tool steps call."""
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import Runnable
+
+from dsl2graph.agent import Agent, AgentLoop, call_tool
+from dsl2graph.agent.loop import TASK_PARAMETERS, holding
+from dsl2graph.calls import Caller
+from dsl2graph.errors import SetupError
+from dsl2graph.flow.steps import AgentDefinition, ModelStep, ToolStep
+from dsl2graph.models import Models
+from dsl2graph.models.structured import is_plain_text, read_data
+from dsl2graph.tools import ToolRegistry, ToolSpec
+from dsl2graph.values import Schema, conform, to_data
+from dsl2graph.waiting import Work, adapter_for, either
+
+# A step's templates, filled in: a tool's `params`, or a model's `prompt`, `system` and each helper's `systems`.
+Request = dict[str, Any]
+Callee = Callable[[Request, Caller], Work[Any]]
+
+_systems: ContextVar[Mapping[str, str]] = ContextVar("systems")
+
+
+@dataclass
+class Bindings:
+    tools: ToolRegistry
+    models: Models
+    agents: Mapping[str, Any]  # from Python
+    reachable: list[ToolSpec] = field(default_factory=list)  # every tool that the steps bound so far can call
+
+    def callee(self, step: ModelStep | ToolStep) -> Callee:
+        if isinstance(step, ToolStep):
+            spec = self._tool(step.tool)
+            self.reachable.append(spec)
+            return lambda request, caller: call_tool(spec, request["params"], caller)
+        name = step.agent_id or step.id
+        agent = self._from_python(name) if step.agent_id in self.agents else self._loop(name, step.agent, step)
+        if isinstance(agent, ToolSpec):
+            return _plain_agent(agent, step.schema)
+        self.reachable += agent.all_tools()
+        keeps_own_system = step.agent_id in self.agents and "system" not in step.places
+
+        async def answer(request: Request, caller: Caller) -> Any:
+            with holding(_systems, request["systems"]):
+                system = None if keeps_own_system else request["system"]
+                return await agent.answer(request["prompt"], caller, step.schema, system)
+
+        return answer
+
+    def _tool(self, name: str) -> ToolSpec:
+        if not (spec := self.tools.get(name)):
+            raise SetupError(f"there is no tool `{name}`")
+        return spec
+
+    def _loop(self, name: str, agent: AgentDefinition, step: ModelStep) -> AgentLoop:
+        def helper(name: str) -> AgentLoop | ToolSpec:
+            if name in self.agents:
+                return self._from_python(name)
+            return self._loop(name, step.helpers[name], step) if name in step.helpers else self._tool(name)
+
+        kind = AgentLoop if agent is step.agent else _Helper
+        description = agent.description or (agent.system.source if agent.system else "")
+        tools = [helper(each) for each in agent.tools]
+        return kind(self.models.get(agent.model), tools, "", agent.max_iterations, name, description)
+
+    def _from_python(self, name: str) -> AgentLoop | ToolSpec:
+        agent = self.agents[name]
+        if isinstance(agent, BaseChatModel):
+            agent = Agent(agent)
+        if isinstance(agent, Agent):
+            loop = agent.loop(self.models)
+            loop.name = name
+            return loop
+        if not isinstance(agent, Runnable) and not callable(agent):
+            raise SetupError(f"the agent `{name}` must be an Agent, a Runnable or a function, not {agent!r}")
+        reply = _runnable(agent) if isinstance(agent, Runnable) else adapter_for(agent)
+
+        async def run(arguments: dict[str, Any]) -> Any:
+            answer = await reply(arguments["task"])
+            return str(answer.text) if isinstance(answer, BaseMessage) else answer
+
+        description = "" if isinstance(agent, Runnable) else agent.__doc__ or ""
+        return ToolSpec(name, description, TASK_PARAMETERS, run, reports_itself=True)
+
+
+class _Helper(AgentLoop):
+    """An agent among another's tools. Its `system` is a template, which the step has filled in."""
+
+    async def answer(self, task: str, caller: Caller, schema: Schema | None = None, system: str | None = None) -> Any:
+        return await super().answer(task, caller, schema, _systems.get().get(self.name, ""))
+
+
+def _runnable(agent: Runnable[Any, Any]) -> Callable[[str], Work[Any]]:
+    async def converse(prompt: str) -> Any:
+        state = await either(agent.invoke, agent.ainvoke, {"messages": [("user", prompt)]})
+        return state.get("structured_response", state["messages"][-1])
+
+    is_conversation = "messages" in getattr(agent, "channels", ())  # such as LangChain's `create_agent`
+    return converse if is_conversation else lambda prompt: either(agent.invoke, agent.ainvoke, prompt)
+
+
+def _plain_agent(spec: ToolSpec, schema: Schema | None) -> Callee:
+    async def answer(request: Request, caller: Caller) -> Any:
+        arguments = {"task": request["prompt"]}
+        reply = to_data(await caller.call(lambda: spec.run(arguments), repeatable=False, gate=caller.model_gate))
+        if schema is None:
+            return reply
+        is_text = isinstance(reply, str) and not is_plain_text(schema)
+        return read_data(reply, schema) if is_text else conform(reply, schema, "the answer")
+
+    return answer

@@ -1,0 +1,244 @@
+"""The graph that `compile` returns."""
+
+import signal
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, closing, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+from uuid import uuid4
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langgraph._internal._config import ensure_config
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_TASK_ID, INTERRUPT
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command, GraphOutput, StateSnapshot
+from pydantic import BaseModel
+
+from dsl2graph.agent.offer import provider_names
+from dsl2graph.errors import InputError
+from dsl2graph.flow.steps import Flow, SubWorkflow
+from dsl2graph.graph.bodies import Program
+from dsl2graph.graph.boundary import initial_names, variables_of
+from dsl2graph.graph.frame import FRAME, Frame, RunContext, Stopped
+from dsl2graph.graph.stages import NO_RECURSION_LIMIT, compile_graph, node_name
+from dsl2graph.graph.starting import checked_inputs, checked_resume, declared_part, refuse_if_waiting
+from dsl2graph.graph.state import RUN, Scope
+from dsl2graph.graph.toolform import WorkflowTool, input_model
+from dsl2graph.graph.views import View
+from dsl2graph.waiting import Gate, either, run_sync
+
+# Keys of `configurable`: a function that gets each StepEvent, and the calls that a resume need not make again.
+ON_STEP, FINISHED = "on_step", "__dsl2graph_finished"
+
+
+@dataclass(frozen=True)
+class Plan:
+    flow: Flow
+    program: Program
+
+    @cached_property
+    def has_subgraphs(self) -> bool:
+        return any(not step.merged and (step.bodies or isinstance(step, SubWorkflow)) for step in self.flow.body.steps)
+
+    @cached_property
+    def nodes(self) -> set[str]:
+        steps = [step for flow in self.flow.all_flows for step in flow.body.all_steps]
+        return {node_name(name) for step in steps for name in (step.node, step.id)}
+
+    def is_own_node(self, node: str) -> bool:
+        return node in self.nodes or (node.startswith("__") and node != INTERRUPT)
+
+    def values_in(self, state: Any) -> Any:
+        """The variables of a run that is under way. Once it has ended, its state is its outputs."""
+        if not isinstance(state, dict) or RUN not in state:
+            return state
+        variables = variables_of(self.flow, Scope(state, Frame(cast(Any, None), initial_names(self.flow))))
+        return variables | ({INTERRUPT: state[INTERRUPT]} if INTERRUPT in state else {})
+
+
+class WorkflowGraph(CompiledStateGraph[Any, Any, Any, Any]):
+    """A CompiledStateGraph that checks what it is given. Every way of running one goes through `stream`."""
+
+    def __init__(self, *, plan: Plan, **attributes: Any) -> None:
+        super().__init__(**attributes, auto_validate=False)
+        vars(self).update({name: value for name, value in attributes.items() if name.startswith("_")}, plan=plan)
+        self.plan = plan
+
+    @classmethod
+    def of(cls, flow: Flow, program: Program, **options: Any) -> "WorkflowGraph":
+        graph = compile_graph(program.stages, program.entry, name=flow.id, **options)
+        return cls(plan=Plan(flow, program), **{k: v for k, v in vars(graph).items() if k != "__orig_class__"})
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        return self._result(super().invoke(input, config, **_for_result(options)))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        return self._result(await super().ainvoke(input, config, **_for_result(options)))
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
+        input, config, frame, view = run_sync(self._begin(input, config, options))
+        chunks: Any = super().stream(input, config, **options)
+        if self.plan.has_subgraphs or self.plan.program.width:
+            chunks = _interruptible(chunks, frame.run)
+        try:
+            with closing(chunks), _ending(frame):
+                for chunk in chunks:
+                    yield from view.chunks(chunk) if view else [chunk]
+        except Exception:
+            yield from view.updates() if view else ()
+            raise
+
+    async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
+        input, config, frame, view = await self._begin(input, config, options)
+        try:
+            async with aclosing(cast(Any, super().astream(input, config, **options))) as chunks:
+                with _ending(frame):
+                    async for chunk in chunks:
+                        for shown in view.chunks(chunk) if view else [chunk]:
+                            yield shown
+        except Exception:
+            for shown in view.updates() if view else ():
+                yield shown
+            raise
+
+    # In a pipe that streams, what follows must get the outputs, and not the last update.
+
+    def transform(self, input: Iterator[Any], config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
+        return super().transform(input, config, **{"stream_mode": "values", "only_last": True, **options})
+
+    def atransform(self, input: AsyncIterator[Any], config: RunnableConfig | None = None, **options: Any) -> Any:
+        return super().atransform(input, config, **{"stream_mode": "values", "only_last": True, **options})
+
+    def get_state(self, config: RunnableConfig, **options: Any) -> StateSnapshot:
+        return self._shown(super().get_state(config, **options))
+
+    async def aget_state(self, config: RunnableConfig, **options: Any) -> StateSnapshot:
+        return self._shown(await super().aget_state(config, **options))
+
+    def get_input_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
+        return input_model(self.plan.flow)
+
+    def get_input_jsonschema(self, config: RunnableConfig | None = None) -> dict[str, Any]:
+        return {"title": self.plan.flow.id, **self.plan.flow.inputs}
+
+    def get_output_jsonschema(self, config: RunnableConfig | None = None) -> dict[str, Any]:
+        flow = self.plan.flow
+        names = flow.outputs or [*(name for name in flow.variables if not name.startswith("_")), "result"]
+        return {"title": flow.id, "type": "object", "properties": {name: {} for name in names}}
+
+    def as_tool(self, args_schema: Any = None, *, name: str | None = None, description: str | None = None) -> BaseTool:  # type: ignore[override]
+        flow = self.plan.flow
+        return WorkflowTool(
+            name=name or provider_names([flow.id])[flow.id],
+            description=description or flow.description or flow.name,
+            args_schema=args_schema or input_model(flow),
+            graph=self,
+        )
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        """LangGraph's own would send the step names to mermaid.ink."""
+        return {"text/plain": repr(self)}
+
+    def __repr__(self) -> str:
+        return f"<WorkflowGraph {self.plan.flow.id!r}>"
+
+    def _shown(self, state: StateSnapshot) -> StateSnapshot:
+        return state._replace(values=self.plan.values_in(state.values))
+
+    def _result(self, result: Any) -> Any:
+        if isinstance(result, GraphOutput):
+            return GraphOutput(self.plan.values_in(result.value), result.interrupts)
+        return self.plan.values_in(result)
+
+    async def _begin(
+        self, given: Any, config: RunnableConfig | None, options: dict[str, Any]
+    ) -> tuple[Any, RunnableConfig, Frame, View | None]:
+        """What to run LangGraph with. `options` are changed to suit."""
+        plan, full = self.plan, ensure_config(self.config, config)
+        settings = full["configurable"]
+        is_nested = CONFIG_KEY_TASK_ID in settings
+        checkpointed = self.checkpointer is not False and bool(settings.get(CONFIG_KEY_CHECKPOINTER, self.checkpointer))
+        if is_nested:  # the parent decides whether this is a resume, and its task is the same if so
+            run_id = settings["checkpoint_ns"]
+            given = {RUN: run_id, "inputs": checked_inputs(plan.flow, declared_part(plan.flow, given))}
+        else:
+            given, run_id = await self._start(given, full if checkpointed else None)
+        if checkpointed and not is_nested and not options.get("durability"):
+            options["durability"] = "sync"  # with the default, a crash can repeat a step that had finished
+
+        caller_cap = full.get("max_concurrency")
+        run = RunContext(
+            Gate(min(plan.flow.max_concurrency, caller_cap or plan.flow.max_concurrency)),
+            RunnableConfig(recursion_limit=full["recursion_limit"], max_concurrency=caller_cap),
+            [settings[ON_STEP]] if settings.get(ON_STEP) else [],
+            settings.get(FINISHED) or {},
+            checkpointed,
+        )
+        frame, view = Frame(run, initial_names(plan.flow)), None
+        if not options.pop("raw", False):
+            mode = options.get("stream_mode") or ("values" if is_nested else self.stream_mode)
+            asked = mode, bool(options.get("subgraphs")), options.get("version", "v1"), options.pop("only_last", False)
+            view = View(*asked, plan.has_subgraphs, plan.is_own_node, plan.values_in)
+            options.update(view.inner_options)
+            run.listeners += [view.listen] if "updates" in view.modes else []
+
+        config = RunnableConfig(**config or {})
+        config["configurable"] = {**config.get("configurable", {}), FRAME: frame, ON_STEP: None, FINISHED: None}
+        config["metadata"] = {**config.get("metadata", {}), "workflow_run": run_id}
+        config["recursion_limit"], config["max_concurrency"] = NO_RECURSION_LIMIT, plan.program.width
+        return given, config, frame, view
+
+    async def _start(self, given: Any, thread_config: RunnableConfig | None) -> tuple[Any, str]:
+        thread = None
+        if thread_config:
+            if thread_config["configurable"].get("thread_id") is None:
+                raise InputError('a graph with a checkpointer needs a config: {"configurable": {"thread_id": ...}}')
+            thread = await either(super().get_state, super().aget_state, thread_config)
+        if isinstance(given, Command) or (given is None and thread):
+            return checked_resume(given, thread), thread.values.get(RUN, "") if thread and thread.values else ""
+        inputs, run_id = checked_inputs(self.plan.flow, {} if given is None else given), uuid4().hex
+        if thread:
+            refuse_if_waiting(thread)
+        return {RUN: run_id, "inputs": inputs}, run_id
+
+
+def _for_result(options: dict[str, Any]) -> dict[str, Any]:
+    """`invoke` looks only at the last state, so the others need no view."""
+    return options | {"raw": options.get("stream_mode", "values") == "values"}
+
+
+@contextmanager
+def _ending(frame: Frame) -> Iterator[None]:
+    try:
+        yield
+    except Stopped:
+        if frame.failure:
+            raise frame.failure from frame.failure.__cause__
+        raise
+    finally:
+        frame.run.abandoned = True  # a caller who stops reading must not leave branches running on
+
+
+def _interruptible(chunks: Any, run: RunContext) -> Iterator[Any]:
+    """On Ctrl-C, LangGraph waits for its threads before anything else hears of it. They must start no further step."""
+
+    def abandon(*_: Any) -> None:
+        run.abandoned = True
+        raise KeyboardInterrupt
+
+    with closing(chunks):
+        while True:
+            is_main = threading.current_thread() is threading.main_thread()
+            if is_ours := is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                signal.signal(signal.SIGINT, abandon)
+            try:
+                chunk = next(chunks)
+            except StopIteration:
+                return
+            finally:
+                if is_ours:
+                    signal.signal(signal.SIGINT, signal.default_int_handler)
+            yield chunk

@@ -1,0 +1,35 @@
+"""What the optimiser did with a flow, in words."""
+
+from collections.abc import Iterable, Iterator
+
+from dsl2graph.flow.steps import Body, Flow, Loop, Parallel, Step
+from dsl2graph.optimize import Effects, optimized
+from dsl2graph.optimize.overlap_passes import why_sequential
+
+
+def explain(flow: Flow, effects: Effects) -> Iterator[str]:
+    """One line for each group of steps that run together, and for each loop."""
+    for each in optimized(flow, effects).all_flows:
+        reasons = why_sequential(each, effects)
+        bodies = [each.body, *(body for step in each.body.all_steps for body in step.bodies)]
+        notes = [note for body in bodies for note in _notes(body, reasons, flow.max_concurrency)]
+        order = {step: position for position, step in enumerate(each.body.all_steps)}
+        for step, text in sorted(notes, key=lambda note: order[note[0]]):
+            yield f"{each.source.where(step.place)}: {text}"
+
+
+def _notes(body: Body, reasons: dict[Loop, str], cap: int) -> Iterator[tuple[Step, str]]:
+    def named(nodes: Iterable[str]) -> str:
+        return ", ".join(f"`{body.by_node[node].id}`" for node in nodes)
+
+    for waits in body.overlaps:
+        later = "".join(f"; {named([node])} waits for {named(needs)}" for node, needs in waits.items() if needs)
+        yield body.by_node[next(iter(waits))], f"{named(waits)} run together{later}"
+    for step in body.steps:
+        if isinstance(step, Parallel) and not step.merged:
+            yield step, f"the {len(step.branches)} branches of `{step.id}` run together"
+        elif isinstance(step, Loop) and step in reasons:
+            yield step, f"`{step.id}` takes one pass at a time: {reasons[step]}"
+        elif isinstance(step, Loop):
+            limit = f"{cap} model calls" if step.overlapped else f"{step.concurrency} passes"
+            yield step, f"the passes of `{step.id}` run together, up to {limit} at once"

@@ -1,0 +1,45 @@
+"""The passes of a loop run at once where they are independent and call only models."""
+
+from dataclasses import replace
+
+from dsl2graph.flow.passes import carried_keys
+from dsl2graph.flow.paths import Paths
+from dsl2graph.flow.steps import BREAK, Flow, Loop, Step, with_called_steps
+from dsl2graph.optimize.effects import Effects, bodies_kept_in_order, tools_of
+
+
+def overlap_passes(flow: Flow, effects: Effects) -> Flow:
+    reasons = why_sequential(flow, effects)
+
+    def overlapped(written: Step, step: Step) -> Step:
+        is_free = isinstance(written, Loop) and not written.concurrency and written not in reasons
+        return replace(step, overlapped=True) if is_free and isinstance(step, Loop) else step
+
+    return replace(flow, body=flow.body.rewritten(overlapped))
+
+
+def why_sequential(flow: Flow, effects: Effects) -> dict[Loop, str]:
+    """For each loop that takes one pass at a time, the reason."""
+    loops = [step for step in flow.body.all_steps if isinstance(step, Loop) and (step.concurrency or 1) == 1]
+    if not loops:
+        return {}
+    paths, kept = Paths(flow), set(bodies_kept_in_order(flow.body))
+
+    def reason(loop: Loop) -> str:
+        if not loop.over:
+            return f"`{'until' if loop.until else 'while'}` decides on each pass"
+        if loop.body in kept:
+            return "`concurrency: 1` forbids any overlap"
+        if loop.merged:
+            return "it calls nothing, and runs inside one node"
+        for key in carried_keys(paths, loop):
+            return f"a pass may read `{key}` from an earlier one"
+        for step in loop.body.steps:
+            if BREAK in step.links.values():
+                return f"`{step.id}` can break out of it"
+        for step in with_called_steps(loop):
+            for tool in tools_of(step):
+                return f"`{step.id}` calls `{tool}`; set `concurrency` if that may overlap"
+        return effects.of(loop)
+
+    return {loop: why for loop in loops if (why := reason(loop))}
