@@ -8,6 +8,7 @@ import pytest
 import uvicorn
 from langchain_core.messages import AIMessage
 
+import dsl2graph
 from dsl2graph import Agent, OfflineChatModel, SetupError
 from dsl2graph.settings import Project
 from dsl2graph.tools import toolbox
@@ -111,3 +112,15 @@ def test_a_server_at_a_url_gets_its_headers(tools_with, monkeypatch):
 def test_a_server_that_cannot_start_is_named(settings, message, tools_with):
     with pytest.raises(SetupError, match=message):
         tools_with(f"mcp.shop = {{{settings}}}")
+
+
+def test_a_workflow_calls_it_and_falls_back_on_its_error(shop, folder, call):
+    (folder / "order.yaml").write_text("""
+        name: order
+        nodes:
+          - id: buy
+            tool: shop.buy
+            on_error: {id: quote, tool: shop.price, params: {item: tea}, store_to: quote}
+        outputs: [quote]
+    """)
+    assert call(dsl2graph.compile(folder / "order.yaml"), "invoke", {}) == {"quote": {"item": "tea", "total": 3}}
