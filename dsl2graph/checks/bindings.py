@@ -48,8 +48,8 @@ def agents_that_call_themselves(subject: Subject) -> Iterator[Problem]:
 def wrong_parameters(subject: Subject) -> Iterator[Problem]:
     for step in subject.steps:
         if isinstance(step, SubWorkflow):
-            schema = step.flow.inputs | {"additionalProperties": False}
-            schema["properties"] = {"output_dir": {}} | schema["properties"]
+            fields = {"output_dir": {}, **step.flow.inputs["properties"]}
+            schema = {**step.flow.inputs, "properties": fields, "additionalProperties": False}
             yield from _parameters(subject, step, f"`{step.flow.id}`", schema)
         elif isinstance(step, ToolStep) and subject.available and (tool := subject.available.tools.get(step.tool)):
             yield from _parameters(subject, step, f"`{step.tool}`", tool.parameters)

@@ -1,6 +1,6 @@
 """What each drafted step does, with the workflow's defaults filled in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -111,7 +111,7 @@ class Actions:
                 return Switch(**common, value=self.template(nodes["switch"], "expression"))
             case k.ParallelKeys():
                 return Parallel(**common)
-            case k.LoopKeys() if key := self._one_of(draft, ["over", "while", "until"]):
+            case k.LoopKeys() if key := self._one_of(draft, k.LOOP_DRIVERS):
                 return self._loop(draft, keys, key, common)
             case k.HumanKeys():
                 self._one_of(draft, ["options", "output_schema"], required=False)
@@ -145,8 +145,9 @@ class Actions:
         if driver == "over" and keys.item_var == keys.index_var:
             self.problems.append(error("conflicting-keys", draft.node.key_place, "the item and index have one name"))
         template = self.template(draft.nodes[driver], "expression" if driver == "over" else "condition")
+        common["while_" if driver == "while" else driver] = template
         return Loop(
-            **common | {"while_" if driver == "while" else driver: template},
+            **common,
             body=Body(END, ()),
             item_var=keys.item_var,
             index_var=keys.index_var,
@@ -172,7 +173,7 @@ class Actions:
     def _schema(self, nodes: dict[str, Node]) -> Schema | None:
         return answer_schema(nodes["output_schema"], self.problems) if "output_schema" in nodes else None
 
-    def _one_of(self, draft: Draft, choices: list[str], required: bool = True) -> str | None:
+    def _one_of(self, draft: Draft, choices: Collection[str], required: bool = True) -> str | None:
         given = [key for key in draft.nodes if key in choices]
         if len(given) > 1:
             message = f"`{given[1]}` cannot stand with `{given[0]}`"

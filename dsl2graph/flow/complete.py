@@ -46,11 +46,11 @@ def _implied_inputs(flow: Flow, problems: list[Problem]) -> dict[str, bool]:
             name = read.path[0] if read.key == "inputs" and read.path and "inputs" not in flow.places else None
             is_listed_output = template.place.path[:1] == ("outputs",) and isinstance(template.place.path[-1], int)
             if read.through_data and read.key not in known and not is_listed_output and "." not in read.key:
-                if (name := read.key) not in implied:
-                    message = f"no step sets `data.{name}`, so it is taken as an input"
-                    problems.append(
-                        warning("implied-input", template.place, message, "declare it in `inputs`", (name,))
-                    )
+                name, hint = read.key, "declare it in `inputs`"
+                message = f"no step sets `data.{name}`, so it is taken as an input"
+                problems += (
+                    [] if name in implied else [warning("implied-input", template.place, message, hint, (name,))]
+                )
             if name:
                 implied[name] = implied.get(name, False) or not read.guarded
     return implied

@@ -33,7 +33,9 @@ TYPE_NAMES = {name: name for name in ("string", "integer", "number", "boolean", 
     "dict": "object",
 }
 
-_DURATION = re.compile(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|)")
+LOOP_DRIVERS = "over", "while", "until"
+
+DURATION = re.compile(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|)")
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
 _LONGEST_WAIT = 30 * 24 * 3600
 
@@ -46,7 +48,7 @@ def as_written(value: Any) -> Any:
 
 
 def _seconds(value: Any) -> float:
-    match = _DURATION.fullmatch(str(value).strip())
+    match = DURATION.fullmatch(str(value).strip())
     if not match or (seconds := float(match[1]) * _UNIT_SECONDS[match[2]]) > _LONGEST_WAIT:
         raise ValueError("a duration such as `250ms`, `1s`, `2m` or `1h`, of at most 30 days")
     return seconds
@@ -86,7 +88,9 @@ Arm = Annotated[Any, _part("arm")]
 Fields = Annotated[Any, _part("fields")]
 AnswerSchema = Annotated[Any, _part("output_schema")]
 Model = Annotated[Any, _part("model")]
-Names = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Names = Annotated[
+    list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value), _part("names")
+]
 
 
 class Keys(BaseModel):
@@ -141,6 +145,8 @@ class SettingsKeys(_Modelled, _Retried):
 
 
 class WorkflowKeys(Keys):
+    """A workflow that dsl2graph compiles to LangGraph."""
+
     id: Name | None = Field(None, description="What identifies the workflow.")
     name: Name | None = Field(None, description="The workflow's title, and its id if it has no other.")
     description: Text = Field("", description="What the workflow does.")
@@ -267,7 +273,7 @@ KINDS: dict[str, tuple[type[StepKeys], tuple[str, ...]]] = {
     "condition": (ConditionKeys, ("condition",)),
     "switch": (SwitchKeys, ("switch", "cases")),
     "parallel": (ParallelKeys, ("branches",)),
-    "loop": (LoopKeys, ("body", "over", "while", "until")),
+    "loop": (LoopKeys, ("body", *LOOP_DRIVERS)),
     "workflow": (SubWorkflowKeys, ("workflow",)),
 }
 

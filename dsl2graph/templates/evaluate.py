@@ -123,7 +123,7 @@ def _field(whole: Evaluate, key: str, label: str, dotted: bool) -> Evaluate:
 
 
 def _spelled(node: nodes.Node) -> str:
-    path = []
+    path: list[str] = []
     while isinstance(node, nodes.Getattr):
         path.insert(0, node.attr)
         node = node.node
@@ -134,8 +134,9 @@ def _comparison(first: Evaluate, rest: list[tuple[Callable[[Any, Any], bool], Ev
     def compare(names: Names) -> bool:
         left = first(names)
         for holds, operand in rest:
-            if not holds(left, left := operand(names)):
+            if not holds(left, right := operand(names)):
                 return False
+            left = right
         return True
 
     return compare

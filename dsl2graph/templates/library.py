@@ -1,7 +1,7 @@
 """The filters, tests, functions and methods that a template may call."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, MappingView
+from collections.abc import Callable, Iterable, Iterator, Set, ValuesView
 from functools import partial
 from typing import Any
 
@@ -47,6 +47,7 @@ class _DataEnvironment(Environment):
 
 _STOCK = _DataEnvironment(undefined=StrictUndefined)
 _GUARDED = _DataEnvironment(undefined=StrictUndefined)
+_STOCK_TESTS: dict[str, Any] = _STOCK.tests
 _CONTEXT = new_context(_GUARDED, None, {})
 
 
@@ -91,7 +92,7 @@ def _as_data(result: Any) -> Any:
     if isinstance(result, str | Undefined):
         allow(len(text := str.__str__(str(result))))  # Undefined raises here, and Markup becomes plain text
         return text
-    if not isinstance(result, Iterator | MappingView | list | tuple):
+    if not isinstance(result, Iterator | Set | ValuesView | list | tuple):
         return result
     items, size = [], 0
     for item in result:
@@ -200,14 +201,14 @@ _COMPARING_TESTS = {
     "in": "in",
 }
 TESTS: dict[str, Function] = {
-    **{name: test for name, test in _STOCK.tests.items() if name not in ("filter", "test", "callable", "escaped")},
+    **{name: test for name, test in _STOCK_TESTS.items() if name not in ("filter", "test", "callable", "escaped")},
     **{name: COMPARISONS[operator] for operator, names in _COMPARING_TESTS.items() for name in names.split()},
     "divisibleby": lambda value, num: COMPARISONS["eq"](modulo(value + 0, num), 0),
     "even": lambda value: (value + 0) % 2 == 0,  # `+ 0` refuses text, for which `%` would format
     "odd": lambda value: (value + 0) % 2 == 1,
     "null": lambda value: value is None,
 }
-_GUARDED.filters, _GUARDED.tests = FILTERS, TESTS
+vars(_GUARDED).update(filters=FILTERS, tests=TESTS)
 
 _TEXT_METHODS = (
     "capitalize count endswith find isdigit lower lstrip removeprefix removesuffix replace rsplit rstrip split "

@@ -24,16 +24,16 @@ def from_csv(text: str) -> list[dict[str, str]]:
     header = [name.strip() for name in header]
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise ExpressionError(f"the CSV header on line {header_line} has the column `{twice[0]}` twice")
-    width = max((n + 1 for n, name in enumerate(header) if name), default=0)
+    is_indexed = len(header) > 1 and all(header[1:])  # pandas and R leave the first column without a name
+    columns = {n: name for n, name in enumerate(header) if name or is_indexed}
     table = []
     for line, cells in rows:
-        unnamed = [cell for n, cell in enumerate(cells) if cell.strip() and (n >= width or not header[n])]
-        if unnamed or len(cells) < width:
+        if len(cells) <= max(columns) or any(cell.strip() for n, cell in enumerate(cells) if n not in columns):
             raise ExpressionError(
                 f"line {line} of the CSV does not fit the columns that its header names on line {header_line}; "
                 "remove any title or notes, name every column, and quote cells that hold the separator"
             )
-        table.append({name: cell.strip() for name, cell in zip(header, cells, strict=False) if name})
+        table.append({name: cells[n].strip() for n, name in columns.items()})
     return table
 
 
