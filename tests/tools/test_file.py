@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from dsl2graph.settings import McpServer, Project
+from dsl2graph.templates.operators import ExpressionError
 from dsl2graph.templates.tables import from_csv
 from dsl2graph.tools import ToolRegistry
 from dsl2graph.tools.builtin import builtin_tools, file
@@ -72,6 +73,26 @@ def test_a_table_reads_the_same_however_it_was_saved(separator, encoding, line_e
     text = '名字|note\n李雷|"a, b;\nc"\n|\n\n'.replace("|", separator).replace("\n", line_end)
     save("people.csv", text.encode(encoding))
     assert from_csv(read(tools, "people.csv").data) == [{"名字": "李雷", "note": "a, b;\nc"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("sep=|\na|b\n1,5|2\n", [{"a": "1,5", "b": "2"}]),
+        ("\n a , b ,,\n1, 2 ,,\n", [{"a": "1", "b": "2"}]),
+        (",a\n0,x\n", [{"": "0", "a": "x"}]),
+        ("a,b\n", []),
+        ("", []),
+    ],
+)
+def test_tables_as_programs_export_them(text, rows):
+    assert from_csv(text) == rows
+
+
+@pytest.mark.parametrize("text", ["Sales\na,b\n", "Sales,,\na,b,c\n", "a,b\n1\n", "a,b\n1,2,3\n", 'a,b\n1,"2\n'])
+def test_a_row_that_does_not_fit_is_never_guessed_at(text):
+    with pytest.raises(ExpressionError, match="line 2 of the CSV"):
+        from_csv(text)
 
 
 def test_mistakes_are_named(tools, save, monkeypatch):
