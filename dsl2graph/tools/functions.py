@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from dsl2graph.errors import CallError, SetupError
 from dsl2graph.settings import SECRET_NAME
+from dsl2graph.tools.injected import supplier
 from dsl2graph.tools.spec import ToolSpec, on_first_call
 from dsl2graph.values import TYPES, Mismatch, Schema, to_data
 
@@ -73,10 +74,8 @@ class Signature:
         name, default, annotation = parameter.name, parameter.default, self._resolved(parameter.annotation)
         if parameter.kind is parameter.POSITIONAL_ONLY:
             self._positional.append(parameter)
-        if any(
-            getattr(each, "__name__", "") == "RunnableConfig" for each in [annotation, *typing.get_args(annotation)]
-        ):
-            self._supplied[name] = on_first_call("langchain_core.runnables").ensure_config
+        if supply := supplier(self._name, name, annotation, None if default is parameter.empty else lambda: default):
+            self._supplied[name] = supply
             return
         if type(default).__name__ == "FieldInfo":  # `limit: int = Field(5, description=...)`
             annotation, field, default = Annotated[annotation, default], default, parameter.empty

@@ -1,7 +1,7 @@
 """LangChain's tools, retrievers, chains and graphs as tools."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self
@@ -15,6 +15,7 @@ from pydantic import PydanticUserError, ValidationError
 from dsl2graph.errors import CallError
 from dsl2graph.tools.arguments import closed
 from dsl2graph.tools.functions import function_spec, wrong_arguments
+from dsl2graph.tools.injected import supplier
 from dsl2graph.tools.listeners import as_call
 from dsl2graph.tools.spec import MARKS, Run, ToolSpec
 from dsl2graph.values import Schema
@@ -75,10 +76,12 @@ def _tool_spec(tool: BaseTool, name: str, marks: dict[str, bool]) -> ToolSpec:
     handler = tool.handle_tool_error
     if handler or tool.handle_validation_error or name != tool.name:  # a handled error would pass for a result
         tool = tool.model_copy(update={"name": name, "handle_tool_error": False, "handle_validation_error": False})
+    suppliers = _suppliers(tool)
 
     async def run(arguments: dict[str, Any]) -> Any:
+        injected = {key: supply() for key, supply in suppliers.items()}
         try:
-            result = await _invoke(tool, as_call(name, arguments))
+            result = await _invoke(tool, as_call(name, arguments | injected))
         except ToolException as error:
             if not handler:
                 raise
@@ -92,14 +95,31 @@ def _tool_spec(tool: BaseTool, name: str, marks: dict[str, bool]) -> ToolSpec:
             raise CallError(str(result.text))
         return result.content if isinstance(result, ToolMessage) else result
 
-    return ToolSpec(name, tool.description, _tool_parameters(tool), run, **marks, reports_itself=True)
+    return ToolSpec(name, tool.description, _tool_parameters(tool, suppliers), run, **marks, reports_itself=True)
 
 
-def _tool_parameters(tool: BaseTool) -> Schema:
+def _suppliers(tool: BaseTool) -> dict[str, Callable[[], Any]]:
+    if isinstance(tool, Tool):  # it takes one input and nothing else
+        return {}
+    suppliers = {}
+    for key, field in getattr(tool.get_input_schema(), "model_fields", {}).items():
+        default = None if field.is_required() else partial(field.get_default, call_default_factory=True)
+        if supply := supplier(tool.name, key, field.rebuild_annotation(), default):
+            suppliers[key] = supply
+    return suppliers
+
+
+def _tool_parameters(tool: BaseTool, injected: Collection[str]) -> Schema:
     if isinstance(tool, Tool) and tool.args_schema is None:
         return closed({"properties": tool.args, "required": list(tool.args)})
     declared: Any = tool.tool_call_schema
     schema = declared if isinstance(declared, dict) else declared.model_json_schema()
+    if injected:  # LangChain leaves a subclass's `config` among its parameters
+        fields = {key: field for key, field in schema["properties"].items() if key not in injected}
+        schema = schema | {
+            "properties": fields,
+            "required": [key for key in schema.get("required", ()) if key in fields],
+        }
     return closed({key: value for key, value in schema.items() if key not in ("title", "description")})
 
 

@@ -1,12 +1,22 @@
-from typing import Annotated, TypedDict
+from typing import Annotated, Any, TypedDict
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import RunnableLambda
-from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool, ToolException, tool
+from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.tools import (
+    BaseTool,
+    InjectedToolArg,
+    InjectedToolCallId,
+    StructuredTool,
+    Tool,
+    ToolException,
+    tool,
+)
 from langgraph.graph import START, StateGraph
+from langgraph.prebuilt import InjectedStore, ToolRuntime
+from langgraph.store.memory import InMemoryStore
 from pydantic import Field
 
 import dsl2graph
@@ -47,6 +57,11 @@ class DoubleOnlyLater(Double):
         return {"twice": number * 2}
 
 
+class DoubleWithConfig(Double):
+    def _run(self, number: int, config: RunnableConfig, run_manager=None):
+        return {"twice": number * 2, "tags": config["tags"]}
+
+
 class Numbers(TypedDict):
     number: int
     twice: int
@@ -71,7 +86,7 @@ GRAPH = StateGraph(Numbers).add_node(twice).add_edge(START, "twice").compile()
 @pytest.mark.parametrize(
     "given",
     [
-        *(double, double_later, double_with_artifact, Double(), DoubleOnlyLater(), BY_JSON_SCHEMA),
+        *(double, double_later, double_with_artifact, Double(), DoubleOnlyLater(), DoubleWithConfig(), BY_JSON_SCHEMA),
         *(double.with_retry(), double.with_config(tags=["x"])),
         *(RunnableLambda(twice), RunnableLambda(twice_later), RunnableLambda(twice) | dict, GRAPH),
     ],
@@ -133,12 +148,35 @@ def test_the_tool_s_own_validation_is_reported_in_short():
     assert error == "wrong arguments for `order`: `amount`: Input should be greater than 0"
 
 
-def test_a_tool_that_needs_injected_arguments_says_so():
-    @tool
-    def note(text: str, call_id: Annotated[str, InjectedToolCallId]):
+def whoami(greeting: str, runtime: ToolRuntime[dict], store: Annotated[Any, InjectedStore()]):
+    """Greet the user."""
+    assert store is runtime.store
+    return f"{greeting} {runtime.context['user']} from {store.get(('towns',), 'ana').value['name']}"
+
+
+@pytest.mark.parametrize("given", [whoami, dsl2graph.tool(whoami), tool(whoami)])
+@pytest.mark.parametrize("step", [{"tool": "whoami", "params": {"greeting": "hi"}}, {"tools": ["whoami"]}])
+def test_a_tool_gets_the_run_s_context_and_store(given, step, call):
+    (store := InMemoryStore()).put(("towns",), "ana", {"name": "Porto"})
+    prompt = {"prompt": 'Greet the user with "hi"'} if "tools" in step else {}
+    workflow = {"name": "greet", "nodes": [{"id": "greet", **step, **prompt}]}
+    graph = dsl2graph.compile(workflow, model="offline", tools=[given], store=store)
+    assert "hi ana from Porto" in call(graph, "invoke", {}, context={"user": "ana"})["result"]
+
+
+@pytest.mark.parametrize("wrap", [dsl2graph.tool, tool])
+def test_no_caller_can_set_an_injected_argument(wrap):
+    def balance(account: Annotated[str, InjectedToolArg] = "mine"):
+        """Show a balance."""
+        return account
+
+    def note(call_id: Annotated[str, InjectedToolCallId]):
         """Note."""
 
-    assert "InjectedToolCallId" in ToolRegistry(note).call("note", {"text": "x"}).error
+    registry = ToolRegistry([wrap(balance), wrap(note)])
+    assert registry.call("balance").data == "mine"
+    assert "`account` is unknown" in registry.call("balance", {"account": "theirs"}).error
+    assert "wants `call_id` injected" in registry.call("note").error
 
 
 class Listener(BaseCallbackHandler):
