@@ -62,6 +62,10 @@ class SetupError(ValueError):
     """Settings, a tool module, a model choice or a store that cannot be used."""
 
 
+class StoreError(SetupError):
+    """A store of runs that cannot be read or written. No `on_error` applies: the run stops, and can be resumed."""
+
+
 class StepError(Exception):
     """A failed run. `step` is the innermost step's id, and `__cause__` is the cause."""
 

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Protocol
 
 from langchain_core.language_models import (
@@ -48,6 +49,22 @@ class Models:
     def offline(self) -> bool:
         return any(isinstance(model, OfflineChatModel) for model in self._models.values())
 
+    @property
+    def in_use(self) -> bool:
+        return bool(self._models)
+
+    @property
+    def override_name(self) -> str | None:
+        """The model that every step uses, where a name can bring it back."""
+        if _mode() == "mock" or isinstance(self._override, OfflineChatModel):
+            return OFFLINE
+        return self._override if isinstance(self._override, str) else None
+
+    @property
+    def default(self) -> ModelChoice:
+        """The model of a step that names none."""
+        return replace(self._default, name=self._default.name or _name_from_environment() or OFFLINE)
+
     def get(self, choice: ModelChoice | BaseChatModel | None = None) -> BaseChatModel:
         """The model for a step or an agent, whose own choice may be a model that is already made."""
         mode = _mode()
@@ -62,8 +79,7 @@ class Models:
             return self._models[id(wanted)]
         own, default = wanted if isinstance(wanted, ModelChoice) else ModelChoice(), self._default
         name = (self._override if isinstance(self._override, str) else None) or own.name or default.name
-        if not name and (mode == "openai" or providers.openai_key() or providers.openai_url()):
-            name = os.environ.get("OPENAI_MODEL", "").strip() or DEFAULT_MODEL
+        name = name or _name_from_environment()
         self._offline_unasked |= not name
         temperature = default.temperature if own.temperature is None else own.temperature
         return self._named(ModelChoice(name or OFFLINE, temperature, own.max_tokens or default.max_tokens))
@@ -86,6 +102,12 @@ class Models:
         if not self._told:
             self._told = True
             logger.warning("No model is set, so the offline model simulates answers. Set OPENAI_API_KEY for real ones.")
+
+
+def _name_from_environment() -> str | None:
+    if _mode() == "openai" or providers.openai_key() or providers.openai_url():
+        return os.environ.get("OPENAI_MODEL", "").strip() or DEFAULT_MODEL
+    return None
 
 
 def _mode() -> str:
