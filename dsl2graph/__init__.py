@@ -12,7 +12,11 @@ from dsl2graph.errors import WorkflowError as WorkflowError
 if TYPE_CHECKING:
     from dsl2graph.agent import Agent as Agent
     from dsl2graph.compiler import compile as compile
+    from dsl2graph.events import StepEvent as StepEvent
+    from dsl2graph.graph.keys import idempotency_key as idempotency_key
     from dsl2graph.models import OfflineChatModel as OfflineChatModel
+    from dsl2graph.runs import Run as Run
+    from dsl2graph.runs import Runner as Runner
     from dsl2graph.tools import Tool as Tool
     from dsl2graph.tools import ToolRegistry as ToolRegistry
     from dsl2graph.tools import ToolResult as ToolResult
@@ -26,12 +30,16 @@ if TYPE_CHECKING:
 _MODULES = {
     "Agent": "agent",
     "OfflineChatModel": "models",
+    "Run": "runs",
+    "Runner": "runs",
+    "StepEvent": "events",
     "Tool": "tools",
     "ToolRegistry": "tools",
     "ToolResult": "tools",
     "Workflow": "workflow",
     "check": "workflow",
     "compile": "compiler",
+    "idempotency_key": "graph.keys",
     "load": "workflow",
     "loads": "workflow",
     "tool": "tools",

@@ -44,7 +44,7 @@ def to_data(value: Any) -> Any:
     if type(value) in (str, int, bool, type(None)):
         return value
     try:
-        return to_jsonable_python(value, fallback=_array_to_list)
+        return to_jsonable_python(value, inf_nan_mode="null", fallback=_array_to_list)
     except (PydanticSerializationError, ValueError) as error:
         raise Mismatch(f"not JSON data: {error}") from error
 

@@ -164,6 +164,9 @@ class WorkflowGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if is_nested:  # the parent decides whether this is a resume, and its task is the same if so
             run_id = settings["checkpoint_ns"]
             given = {RUN: run_id, "inputs": checked_inputs(plan.flow, declared_part(plan.flow, given))}
+        elif options.get("checked"):  # by the Runner, which keeps one run to a thread, and its own list of questions
+            run_id = settings["thread_id"]
+            given = {RUN: run_id, "inputs": given} if isinstance(given, dict) else given
         else:
             given, run_id = await self._start(given, full if checkpointed else None)
         if checkpointed and not is_nested and not options.get("durability"):

@@ -7,7 +7,7 @@ from typing import Any
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
-from dsl2graph.errors import StepError, describe
+from dsl2graph.errors import StepError, StoreError, describe
 from dsl2graph.events import StepEvent
 from dsl2graph.flow.steps import ERROR, LAST, NEXT, TIMEOUT, Flow, Step, SubWorkflow
 from dsl2graph.flow.template import TemplateFailed
@@ -55,6 +55,8 @@ def step_runner(step: Step, action: Action, flow: Flow, on_cycle: bool) -> Calla
             output, label = (result, NEXT) if has_output else (None, result)
         except GraphBubbleUp as pause:
             _report(scope, event, "waiting" if isinstance(pause, GraphInterrupt) else "stopped")
+            raise
+        except StoreError:
             raise
         except failures as cause:
             label = TIMEOUT if isinstance(cause, TimedOut) and TIMEOUT in links else ERROR

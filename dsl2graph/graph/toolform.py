@@ -14,7 +14,7 @@ from dsl2graph.values import Schema, conform
 
 def input_model(flow: Flow) -> type[BaseModel]:
     def declared(name: str, schema: Schema) -> Any:
-        checked = Annotated[Any, WithJsonSchema(schema), BeforeValidator(partial(conform, schema=schema, name="it"))]  # type: ignore[valid-type]
+        checked = Annotated[Any, WithJsonSchema(schema), BeforeValidator(partial(conform, schema=schema, name="it"))]
         default = ... if name in flow.inputs["required"] else schema.get("default")
         return checked, Field(default, description=schema.get("description"))
 

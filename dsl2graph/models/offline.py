@@ -17,7 +17,7 @@ from pydantic import Field, PrivateAttr
 
 from dsl2graph.models.simulation.answers import simulated_data, simulated_report, simulated_text
 from dsl2graph.models.simulation.tool_use import next_call
-from dsl2graph.models.structured import as_object
+from dsl2graph.models.structured import as_object, request_for
 from dsl2graph.values import to_data, to_text
 
 CHARACTERS_PER_TOKEN = 4
@@ -102,6 +102,7 @@ def _simulated(messages: list[BaseMessage], options: Mapping[str, Any]) -> AIMes
     if tools and not failed and (call := next_call(prompt, tools, results)):
         return _call(*call)
     if schema := options.get("output_schema"):
+        prompt = prompt.removesuffix(request_for(schema)).rstrip()
         return AIMessage(to_text(simulated_data(as_object(schema), prompt, results[-1][1] if results else None)))
     return AIMessage(simulated_report(prompt, results, failed) if results else simulated_text(prompt))
 

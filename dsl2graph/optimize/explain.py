@@ -31,5 +31,5 @@ def _notes(body: Body, reasons: dict[Loop, str], cap: int) -> Iterator[tuple[Ste
         elif isinstance(step, Loop) and step in reasons:
             yield step, f"`{step.id}` takes one pass at a time: {reasons[step]}"
         elif isinstance(step, Loop):
-            limit = f"{cap} model calls" if step.overlapped else f"{step.concurrency} passes"
+            limit = f"{cap} model calls" if step.overlapped else step.concurrency
             yield step, f"the passes of `{step.id}` run together, up to {limit} at once"

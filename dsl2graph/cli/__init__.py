@@ -1,0 +1,95 @@
+"""The command line. A command's module loads only when it is used, so that `check` starts at once."""
+
+import os
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from dsl2graph.cli.console import BAD_USAGE, FAILED, INTERRUPTED, prepare_streams, say
+from dsl2graph.errors import InputError, SetupError, StepError, StoreError, WorkflowError
+from dsl2graph.files import Unreadable
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "--tools": {"action": "append", "metavar": "FILE_OR_MODULE", "help": "a Python module with tools; may be repeated"},
+    "--model": {"metavar": "NAME", "help": "the model for every step"},
+    "--offline": {"action": "store_true", "help": "use the offline model, whose answers are simulated"},
+    "--workspace": {"metavar": "DIR", "help": "the folder that file tools are confined to"},
+    "--database": {"metavar": "PATH_OR_URL", "help": "where runs are kept (.dsl2graph/runs.db in the workspace)"},
+    "--broker": {"metavar": "URL", "help": "the Celery broker for steps with a queue"},
+    "--json": {"action": "store_true", "help": "print JSON"},
+}
+STATUSES = "exit status: 0 done, 1 the run or check failed, 2 bad usage, file or inputs, 3 waiting for a person"
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser("dsl2graph", description="Compile YAML workflows to LangGraph, and run them.", epilog=STATUSES)
+    top.formatter_class = RawDescriptionHelpFormatter
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, module: str, summary: str, *options: str) -> Any:
+        """Its function is `NAME_command` in that module."""
+        own = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        for option in options:
+            own.add_argument(option, **OPTIONS[option])
+        own.set_defaults(module=module)
+        return own.add_argument
+
+    add = command("run", "run", "run a workflow", *OPTIONS)
+    add("file", metavar="FILE")
+    add("-i", "--input", action="append", default=[], metavar="NAME=VALUE", help="an input; may be repeated")
+    add("--inputs", metavar="FILE", help="a JSON or YAML file of inputs")
+
+    add = command("resume", "run", "answer a question, or go on with a failed or killed run", *OPTIONS)
+    add("run", metavar="RUN")
+    add("--answer", metavar="VALUE", help="text, yes or no, a number or JSON, as the question asks")
+    add("--question", metavar="ID", help="which question, where several are open")
+
+    add = command(
+        "runs", "runs", "list runs and open questions, or show one run", "--workspace", "--database", "--json"
+    )
+    add("run", nargs="?", metavar="RUN")
+    add("--status", choices=["running", "waiting", "completed", "failed", "cancelled"], help="list only these")
+    add("--all", action="store_true", help="list old runs that have ended too")
+    add("--cancel", action="store_true", help="end the run for good")
+    add("--delete", action="store_true", help="remove the run and its history")
+
+    add = command("check", "check", "report every problem without running anything", "--tools", "--workspace", "--json")
+    add("files", nargs="+", metavar="FILE")
+    add("--strict", action="store_true", help="fail on warnings too")
+    add("--explain", action="store_true", help="say what runs together, and what keeps a loop sequential")
+
+    binding = ("--tools", "--model", "--offline", "--workspace", "--json")
+    add = command("agent", "agent", "run the ReAct agent on one task", *binding)
+    add("task", metavar="TASK")
+    add("--system", default="", metavar="TEXT", help="the system prompt")
+    add("--max-iterations", type=int, default=10, metavar="N", help="the most rounds of tool calls (10)")
+    add("--allow", action="append", default=[], metavar="TOOL", help="offer a built-in tool that has side effects")
+
+    command("tools", "agent", "list the tools, with their parameters", "--tools", "--workspace", "--json")
+    command("schema", "check", "print the language's JSON Schema, for editors")
+    return top
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    prepare_streams()
+    options = parser().parse_args(arguments)
+    if not options.command:
+        parser().print_help()
+        return BAD_USAGE
+    try:
+        status: int = getattr(import_module(f"dsl2graph.cli.{options.module}"), f"{options.command}_command")(options)
+        sys.stdout.flush()
+        return status
+    except WorkflowError as error:
+        say(str(error))
+        return BAD_USAGE
+    except (InputError, SetupError, Unreadable, StepError) as error:
+        say(f"error: {error}")
+        return FAILED if isinstance(error, StepError | StoreError) else BAD_USAGE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED

@@ -1,0 +1,58 @@
+"""Printing to any console. Results go to stdout, and all else to stderr."""
+
+import io
+import json
+import sys
+from argparse import Namespace
+from typing import Any
+
+from dsl2graph.errors import InputError, printable
+
+DONE, FAILED, BAD_USAGE, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def prepare_streams() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a GBK or cp1252 console lacks most characters
+
+
+def say(text: str = "") -> None:
+    sys.stderr.write(f"{printable(text)}\n")
+
+
+def show(text: str = "") -> None:
+    print(printable(text))
+
+
+def show_json(value: Any) -> None:
+    text = json.dumps(value, indent=2, ensure_ascii=False)
+    is_safe = (sys.stdout.encoding or "").lower() == "utf-8" and text.replace("\n", "").isprintable()
+    print(text if is_safe else json.dumps(value, indent=2))
+
+
+def show_values(values: dict[str, Any]) -> None:
+    """Named values, for a person to read."""
+    for name, value in values.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        if len(text) > 100 and not isinstance(value, str):
+            text = json.dumps(value, ensure_ascii=False, indent=2)
+        lines = text.rstrip("\n").split("\n")
+        show("\n".join([f"{name}:", *(f"  {line}".rstrip() for line in lines)]) if lines[1:] else f"{name}: {lines[0]}")
+
+
+def one_line(text: str, width: int = 100) -> str:
+    text = " ".join(text[: 4 * width].split())
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def is_interactive(options: Namespace) -> bool:
+    return not options.json and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def model_of(options: Namespace) -> str | None:
+    if options.offline and options.model:
+        say(f"--offline is given, so `{options.model}` is not used.")
+    if options.model is not None and not options.model.strip():
+        raise InputError("--model needs a name")
+    return "offline" if options.offline else options.model

@@ -1,0 +1,81 @@
+"""One stretch of a run: from its start or a resume until it ends, fails or waits."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command, Interrupt
+
+from dsl2graph.errors import StepError, StoreError, describe
+from dsl2graph.events import StepEvent
+from dsl2graph.graph.compiled import FINISHED, ON_STEP, WorkflowGraph
+from dsl2graph.graph.frame import Stopped
+from dsl2graph.runs.journal import CALLS, Journal
+from dsl2graph.runs.run import Details, Question, Run
+from dsl2graph.runs.store import Records, as_json
+from dsl2graph.values import to_data, to_text
+from dsl2graph.waiting import call_blocking, either
+
+INTERRUPTED = "it was interrupted; resume it to go on"
+
+
+async def drive(
+    graph: WorkflowGraph,
+    records: Records,
+    run: Run,
+    inputs: dict[str, Any],
+    on_step: Callable[[StepEvent], None] | None,
+) -> Run:
+    """The caller holds the run's lock, and has recorded it as running."""
+    journal, saver = await call_blocking(Journal, records, run.id, inputs), records.connection.saver()
+    saver.before_writes, outputs = journal.write, None
+
+    def listen(event: StepEvent) -> None:
+        if event.kind in CALLS and event.status == "running" and records.status(run.id) == "cancelled":
+            raise Stopped("the run was cancelled")
+        journal.record(event)
+        if on_step:
+            on_step(event)
+
+    def finish() -> None:
+        journal.write()
+        records.save(run, *([("outputs", 0, as_json(outputs))] if run.status == "completed" else []))
+        if records.status(run.id) == "cancelled":
+            run.status, run.error, run.questions = "cancelled", None, []
+        if run.status in ("completed", "cancelled"):  # the history holds all that they could tell
+            with suppress(StoreError):
+                records.drop_checkpoints(run.id)
+
+    config: RunnableConfig = {"configurable": {"thread_id": run.id, ON_STEP: listen, FINISHED: journal.finished}}
+    graph = graph.copy({"checkpointer": saver})
+    try:
+        given: Any = inputs
+        if await either(saver.get_tuple, saver.aget_tuple, config):
+            given = Command(resume=run.answers) if run.answers else None
+        outputs = await either(graph.invoke, graph.ainvoke, given, config, checked=True)
+        run.questions, run.answers = _questions(outputs.get("__interrupt__", ()), journal.history), {}
+        run.status, outputs = ("waiting", None) if run.questions else ("completed", outputs)
+    except (StepError, Stopped) as failure:
+        run.status, run.error = "failed", str(failure)
+    except BaseException as error:
+        run.status, run.error = "failed", describe(error) if isinstance(error, Exception) else INTERRUPTED
+        with suppress(StoreError):
+            finish()
+        raise
+    await call_blocking(finish)
+    run.details = Details(inputs, outputs, journal.history, graph.plan.flow)
+    return run
+
+
+def _questions(interrupts: list[Interrupt], history: list[StepEvent]) -> list[Question]:
+    """In the order of the passes that ask them, which is not LangGraph's."""
+    waiting = sorted((each for each in history if each.status == "waiting"), key=lambda each: each.passes)
+    order = {(each.step, each.prompt): position for position, each in enumerate(waiting)}
+    questions = []
+    for each in interrupts:
+        if isinstance(asked := each.value, dict) and {"step", "prompt", "options", "schema"} <= set(asked):
+            questions.append(Question(each.id, asked["step"], asked["prompt"], asked["options"], asked["schema"]))
+        else:  # a tool's own interrupt, which takes any answer
+            questions.append(Question(each.id, "", to_text(to_data(asked)), schema={"description": "Any value."}))
+    return sorted(questions, key=lambda each: order.get((each.step, each.prompt), len(order)))

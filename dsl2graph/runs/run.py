@@ -1,0 +1,83 @@
+"""A run and its questions, as callers see them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from dsl2graph.errors import InputError
+from dsl2graph.events import StepEvent
+from dsl2graph.flow.steps import Flow
+from dsl2graph.values import Schema
+
+Status = Literal["running", "waiting", "completed", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    step: str
+    prompt: str
+    options: list[Any] | None = None
+    schema: Schema | None = None
+
+    def __getitem__(self, key: str) -> Any:
+        """So that code for an interrupt's value, which is a dict, reads a question too."""
+        return vars(self)[key]
+
+
+class Details(NamedTuple):
+    inputs: dict[str, Any]
+    outputs: dict[str, Any] | None
+    history: list[StepEvent]
+    flow: Flow
+
+
+@dataclass
+class Run:
+    """A run as it stood when it was read. In a list, its inputs, outputs and history are read on first use."""
+
+    id: str
+    workflow: str
+    status: Status
+    started: float  # seconds since 1970
+    updated: float
+    offline: bool = False  # whether its answers are simulated
+    error: str | None = None
+    questions: list[Question] = field(default_factory=list)
+    # Taken, but perhaps not yet in a checkpoint. Giving one to the graph twice is harmless.
+    answers: dict[str, Any] = field(default_factory=dict, repr=False)
+    read_details: Callable[[], Details] = field(init=False, repr=False, compare=False)
+
+    @cached_property
+    def details(self) -> Details:
+        return self.read_details()
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return self.details.inputs
+
+    @property
+    def outputs(self) -> dict[str, Any] | None:
+        return self.details.outputs
+
+    @property
+    def history(self) -> list[StepEvent]:
+        return self.details.history
+
+    def summary(self) -> dict[str, Any]:
+        """What a list of runs shows, as JSON data."""
+        names = ("id", "workflow", "status", "started", "updated", "offline", "error")
+        return {name: getattr(self, name) for name in names} | {"questions": [vars(each) for each in self.questions]}
+
+    def question(self, name: str | None = None) -> Question:
+        """The open question that has this id, or start of an id, or step. With no name, the only one."""
+        found = [each for each in self.questions if not name or name == each.step]
+        found = found or [each for each in self.questions if name and len(name) >= 6 and each.id.startswith(name)]
+        if len(found) > 1:
+            ids = ", ".join(each.id[:8] for each in found[:10])
+            raise InputError(f"run {self.id} has {len(found)} such open questions; name one by its id: {ids}")
+        if not found:
+            state = f"it is {self.status}" if not self.questions else "it may have been answered already"
+            raise InputError(f"run {self.id} has no open question{f' `{name}`' if name else ''}; {state}")
+        return found[0]

@@ -1,0 +1,256 @@
+"""Starting, resuming and reading durable runs."""
+
+import builtins
+import json
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dsl2graph.errors import InputError, StoreError
+from dsl2graph.events import StepEvent
+from dsl2graph.runs.journal import read_history
+from dsl2graph.runs.run import Details, Question, Run
+from dsl2graph.runs.setup import Setup
+from dsl2graph.runs.store import POLL_SECONDS, Records, Store, as_json, no_such_run
+from dsl2graph.settings import Project
+from dsl2graph.values import Mismatch
+from dsl2graph.waiting import call_blocking, run_sync
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+    from langgraph.store.base import BaseStore
+
+    from dsl2graph.compiler import Compiler
+    from dsl2graph.graph.compiled import WorkflowGraph
+    from dsl2graph.workflow import Loadable, Workflow
+
+OnStep = Callable[[StepEvent], None] | None
+OnStart = Callable[[Run], None] | None
+
+NO_ANSWER: Any = object()
+# How long to wait for a run that another process holds. An answer to another of its questions is worth waiting with.
+WAIT_SECONDS, ANSWER_WAIT_SECONDS = 2, 60
+
+
+class Runner:
+    """Runs workflows so that they survive pauses, failures and crashes. The bindings are those of `compile`.
+
+    A failed step gives a failed `Run`, not an exception. `on_step` gets each `StepEvent` as it happens, on the
+    step's own thread, and `on_start` gets the run before its first step.
+    """
+
+    def __init__(
+        self,
+        database: str | os.PathLike[str] | None = None,
+        model: "BaseChatModel | str | None" = None,
+        tools: Any = (),
+        agents: Mapping[str, Any] | None = None,
+        store: "BaseStore | None" = None,
+        workspace: str | os.PathLike[str] | None = None,
+        optimize: bool = True,
+        tool_modules: Sequence[str] = (),
+        broker: str | None = None,
+    ) -> None:
+        self._model, self._bindings, self._optimize = model, (tools, agents, store), optimize
+        self._overrides = {"workspace": workspace, "tools": list(tool_modules) or None, "broker": broker}
+        self._store = Store(Project.find(Path(workspace or "."), database=database, workspace=workspace))
+
+    @property
+    def database(self) -> str:
+        """Where the runs are kept, without any password."""
+        return str(self._store)
+
+    def start(
+        self,
+        workflow: "Workflow | Loadable",
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        on_step: OnStep = None,
+        on_start: OnStart = None,
+    ) -> Run:
+        """Run a workflow until it ends, fails or waits. Raises WorkflowError, InputError or SetupError."""
+        return run_sync(self.astart(workflow, inputs, on_step=on_step, on_start=on_start))
+
+    def resume(
+        self,
+        run_id: str,
+        answer: Any = NO_ANSWER,
+        question: str | None = None,
+        *,
+        on_step: OnStep = None,
+        on_start: OnStart = None,
+    ) -> Run:
+        """Answer a question, or go on with a run that failed or was killed. Raises InputError or SetupError."""
+        return run_sync(self.aresume(run_id, answer, question, on_step=on_step, on_start=on_start))
+
+    def get(self, run_id: str) -> Run:
+        with self._store.opened_for(run_id) as records:
+            run = records.as_it_stands(records.run(run_id))
+            run.details = _details(records, run_id)
+        return run
+
+    def list(self, status: str | None = None, workflow: str | None = None) -> builtins.list[Run]:
+        """Newest first. `workflow` is an id."""
+        if not self._store.exists:
+            return []
+        with closing(self._store.open()) as records:
+            runs = [records.as_it_stands(run) for run in records.newest_first() if workflow in (None, run.workflow)]
+        for run in runs:
+            run.read_details = partial(lambda run_id: self.get(run_id).details, run.id)
+        return [run for run in runs if status in (None, run.status)]
+
+    def cancel(self, run_id: str) -> Run:
+        """End a run for good. One that is under way starts no further call."""
+        with self._store.opened_for(run_id) as records:
+            if (run := records.run(run_id)).status == "completed":
+                raise InputError(f"run {run_id} has completed, so there is nothing to cancel")
+            run.status, run.error, run.questions = "cancelled", None, []
+            records.save(run)
+            if records.connection.try_lock(run_id):
+                records.drop_checkpoints(run_id)
+        return self.get(run_id)
+
+    def delete(self, run_id: str) -> None:
+        with self._store.opened_for(run_id) as records:
+            _claim(records, run_id, None)
+            records.delete(run_id)
+
+    async def astart(
+        self,
+        workflow: "Workflow | Loadable",
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        on_step: OnStep = None,
+        on_start: OnStart = None,
+    ) -> Run:
+        graph, setup = await call_blocking(self._compiled, workflow, {} if inputs is None else inputs)
+        run = Run(secrets.token_hex(6), graph.plan.flow.id, "running", now := time.time(), now, setup.offline)
+        with closing(await call_blocking(self._store.open)) as records:
+            await call_blocking(records.connection.try_lock, run.id)
+            await call_blocking(records.add, run, ("setup", 0, as_json(vars(setup))))
+            return await _drive(graph, records, run, setup, on_step, on_start)
+
+    async def aresume(
+        self,
+        run_id: str,
+        answer: Any = NO_ANSWER,
+        question: str | None = None,
+        *,
+        on_step: OnStep = None,
+        on_start: OnStart = None,
+    ) -> Run:
+        if not self._store.exists:
+            raise no_such_run(run_id, self.database)
+        with closing(await call_blocking(self._store.open)) as records:
+            graph, run, setup = await call_blocking(self._reopened, records, run_id, answer, question)
+            return await _drive(graph, records, run, setup, on_step, on_start)
+
+    async def aget(self, run_id: str) -> Run:
+        return await call_blocking(self.get, run_id)
+
+    async def alist(self, status: str | None = None, workflow: str | None = None) -> builtins.list[Run]:
+        return await call_blocking(self.list, status, workflow)
+
+    async def acancel(self, run_id: str) -> Run:
+        return await call_blocking(self.cancel, run_id)
+
+    async def adelete(self, run_id: str) -> None:
+        await call_blocking(self.delete, run_id)
+
+    def _compiler(self, project: Project, model: Any) -> "Compiler":
+        from dsl2graph.compiler import Compiler
+
+        return Compiler(project, model, *self._bindings)
+
+    def _compiled(self, source: "Workflow | Loadable", given: Mapping[str, Any]) -> tuple["WorkflowGraph", Setup]:
+        from dsl2graph.graph.starting import checked_inputs
+        from dsl2graph.workflow import read
+
+        workflow = read(source)
+        compiler = self._compiler(workflow.project(**self._overrides), self._model)
+        flow = compiler.flow(workflow, self._optimize)
+        inputs, graph = checked_inputs(flow, given), compiler.graph(flow)
+        folder = workflow.path.parent if workflow.path else Path.cwd()
+        return graph, Setup.of(compiler, flow, inputs, folder, self._store.home)
+
+    def _reopened(
+        self, records: Records, run_id: str, answer: Any, name: str | None
+    ) -> tuple["WorkflowGraph", Run, Setup]:
+        """Everything that can be wrong is found before the run changes."""
+        # The question is fixed first, so that of two answers given at once, the loser cannot fall on the next one.
+        question, answer = _checked(records.run(run_id), answer, name)
+        setup = _setup(records, run_id)
+        project = setup.project(self._store.home, self._overrides)
+        compiler = self._compiler(project, setup.chosen_model(self._model))
+        graph = compiler.graph(setup.flow)
+        setup.require_same(compiler)
+        run = _claim(records, run_id, question)
+        _checked(run, answer, question.id if question else None)
+        if question:
+            run.questions.remove(question)
+            run.answers[question.id] = answer
+        run.status, run.error = "running", None
+        records.save(run)
+        return graph, run, setup
+
+
+def _checked(run: Run, answer: Any, name: str | None) -> tuple[Question | None, Any]:
+    from dsl2graph.questions import fit_answer
+
+    if run.status in ("completed", "cancelled"):
+        raise InputError(f"run {run.id} is {run.status}, so there is nothing to resume")
+    if answer is NO_ANSWER or (answer is None and not run.questions):
+        if run.status == "waiting":
+            raise InputError(f"run {run.id} is waiting for an answer to: {run.questions[0].prompt}")
+        return None, NO_ANSWER
+    question = run.question(name)
+    try:
+        return question, fit_answer(vars(question), answer)
+    except Mismatch as mismatch:
+        raise InputError(f"step `{question.step}`: {mismatch}") from None
+
+
+def _claim(records: Records, run_id: str, question: Question | None) -> Run:
+    """Become the one process that may change the run, and read it as it then stands."""
+    deadline = time.monotonic() + (ANSWER_WAIT_SECONDS if question else WAIT_SECONDS)
+    while (run := records.run(run_id)) and not records.connection.try_lock(run_id):
+        if question:
+            run.question(question.id)
+        if time.monotonic() > deadline:
+            raise InputError(f"run {run_id} is being driven by another process; try again when it stops")
+        time.sleep(POLL_SECONDS)
+    return records.run(run_id)
+
+
+async def _drive(
+    graph: "WorkflowGraph", records: Records, run: Run, setup: Setup, on_step: OnStep, on_start: OnStart
+) -> Run:
+    from dsl2graph.runs.driving import drive
+
+    run.details = Details(setup.inputs, None, [], graph.plan.flow)
+    if on_start:
+        on_start(run)
+    with _resumable(run):
+        return await drive(graph, records, run, setup.inputs, on_step)
+
+
+@contextmanager
+def _resumable(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        raise StoreError(f"{error}. Run {run.id} has stopped, and can be resumed once the store works.") from None
+
+
+def _setup(records: Records, run_id: str) -> Setup:
+    return Setup(**json.loads(records.parts(run_id, "setup")[0]))
+
+
+def _details(records: Records, run_id: str) -> Details:
+    setup, outputs = _setup(records, run_id), records.parts(run_id, "outputs").get(0, "null")
+    return Details(setup.inputs, json.loads(outputs), read_history(records, run_id), setup.flow)

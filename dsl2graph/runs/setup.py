@@ -1,0 +1,90 @@
+"""What a run keeps, so that it goes on as it started, in any process and from any directory."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dsl2graph.errors import SetupError
+from dsl2graph.flow.codec import decode, encode
+from dsl2graph.flow.steps import Flow
+from dsl2graph.policy import ModelChoice
+from dsl2graph.settings import FILE_NAME, Project
+
+if TYPE_CHECKING:
+    from dsl2graph.compiler import Compiler
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All of it is JSON data. A path within the store's own workspace is relative, so the two can move together."""
+
+    flow_table: list[Any]  # the optimised flow, with its sub-workflows and their source text
+    inputs: dict[str, Any]
+    workflow_folder: str
+    project_folder: str
+    workspace: str
+    tool_modules: list[str]
+    agents: list[str]  # the ids of those from Python
+    model: str | None  # the caller's choice, by name
+    model_from_python: bool
+    default_model: dict[str, Any]
+    offline: bool
+
+    @classmethod
+    def of(cls, compiler: "Compiler", flow: Flow, inputs: dict[str, Any], folder: Path, home: Path | None) -> "Setup":
+        def kept(path: Path) -> str:
+            return f"./{path.relative_to(home).as_posix()}" if home and path.is_relative_to(home) else str(path)
+
+        project, models = compiler.project, compiler.bindings.models
+        return cls(
+            encode(flow),
+            inputs,
+            workflow_folder=kept(folder),
+            project_folder=kept(project.folder),
+            workspace=kept(project.workspace),
+            tool_modules=[kept(Path(name)) if Path(name).is_absolute() else name for name in project.tools],
+            agents=list(compiler.bindings.agents),
+            model=models.override_name,
+            model_from_python=models.in_use and not isinstance(compiler.model, str | None),
+            default_model=vars(models.default),
+            offline=models.offline,
+        )
+
+    @property
+    def flow(self) -> Flow:
+        flow: Flow = decode(self.flow_table)
+        return flow
+
+    def project(self, home: Path | None, overrides: dict[str, Any]) -> Project:
+        """The run's own project. The caller's workspace and tool modules stand in only for those that are gone."""
+
+        def found(path: str) -> Path:
+            return (home or Path.cwd()) / path
+
+        workspace = found(self.workspace)
+        if not workspace.is_dir() and not (workspace := overrides["workspace"]):
+            raise SetupError(f"the run's workspace, {self.workspace}, is gone; name another with --workspace")
+        project = Project.find(found(self.workflow_folder), **overrides | {"workspace": workspace})
+        modules = [str(found(name)) if name.startswith("./") else name for name in self.tool_modules]
+        if overrides["tools"]:
+            modules = [name for name in modules if not Path(name).is_absolute() or Path(name).exists()]
+        return replace(
+            project,
+            file=project.file or found(self.project_folder) / FILE_NAME,  # its folder is where module names resolve
+            tools=tuple(dict.fromkeys([*project.tools, *modules])),
+            model=ModelChoice(**self.default_model),
+        )
+
+    def chosen_model(self, given: Any) -> Any:
+        if given is not None:
+            return given
+        if self.model_from_python and not self.offline:
+            raise SetupError("this run was started with a model from Python; give the same `model` to resume it")
+        return self.model
+
+    def require_same(self, compiler: "Compiler") -> None:
+        for missing in set(self.agents) - compiler.bindings.agents.keys():
+            raise SetupError(f"this run was started with the agent `{missing}` from Python; give it in `agents`")
+        if compiler.bindings.models.offline != self.offline:
+            was, now = ("the offline", "a real") if self.offline else ("a real", "the offline")
+            raise SetupError(f"this run was started on {was} model, and cannot go on with {now} one")

@@ -1,0 +1,61 @@
+"""Each page of the manual is run from top to bottom, in an empty folder."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import textwrap
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import dsl2graph
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^( *)```(\w+)([^\n]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+
+
+def run_commands(text, latest):
+    """`RUN` stands for the id of the latest run."""
+    for command in re.findall(r"^\$ (dsl2graph .*)", text, re.MULTILINE):
+        words = [latest.get(word, word) for word in shlex.split(command, comments=True)]
+        words = words[: words.index(">")] if ">" in words else words
+        done = subprocess.run([sys.executable, "-m", *words], capture_output=True, stdin=subprocess.DEVNULL, text=True)
+        assert done.returncode in (0, 1, 3) and "Traceback" not in done.stderr, f"{command}\n{done.stderr}"
+        if started := re.search(r"^run (\w+) of", done.stderr, re.MULTILINE):
+            latest["RUN"] = started[1]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_work(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    shutil.copytree(ROOT / "workflows", "workflows", ignore=shutil.ignore_patterns(".*", "output"))
+    names, latest = {"__name__": "__main__"}, {}
+    for _, language, marks, text in BLOCK.findall(page.read_text(encoding="utf-8")):
+        text = textwrap.dedent(text)
+        if title := re.search(r'title="(.+?)"', marks):
+            Path(title[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(title[1]).write_text(text, encoding="utf-8")
+        if {"skip", "bad"} & set(marks.split()):  # the checker's tests run the bad ones
+            continue
+        if language == "python":
+            code = compile(text, page.name, "exec")
+            if not title:
+                exec(code, names)
+        elif language == "yaml" and re.search(r"^(nodes|steps):", text, re.M) and re.search(r"^(name|id):", text, re.M):
+            dsl2graph.load(title[1]) if title else dsl2graph.loads(text)
+        elif language == "toml":
+            tomllib.loads(text)
+        elif language == "console":
+            run_commands(text, latest)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    for target in re.findall(r"\]\((?!\w+:)([^)#]+)", prose) + re.findall(r'src="([^"]+)"', prose):
+        assert (page.parent / target).exists(), target
