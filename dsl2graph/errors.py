@@ -2,11 +2,12 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-EXCERPT_WIDTH = 120
+LONGEST_NAME = 100  # that gets a suggestion
+MOST_COMPARISONS = 10_000
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Diagnostic:
     length: int = 1
     excerpt: str = ""
     path: str = ""
+    excerpt_column: int = 1  # where the excerpt starts, since a very long line is cut
 
     def __str__(self) -> str:
         where = (
@@ -31,11 +33,7 @@ class Diagnostic:
         lines = [f"{where}: {self.severity}[{self.code}]: {self.message}"]
         margin = " " * (len(str(self.line or "")) + 4)
         if self.excerpt and self.column:
-            skipped = max(0, self.column - EXCERPT_WIDTH + 30)
-            text, start = (
-                printable(self.excerpt[skipped:][:EXCERPT_WIDTH].replace("\t", " ")),
-                self.column - 1 - skipped,
-            )
+            text, start = printable(self.excerpt.replace("\t", " ")), self.column - self.excerpt_column
             carets = "^" * max(1, _width(text[start : start + self.length]))
             lines += [f"   {self.line} | {text}", f"{margin}| {' ' * _width(text[:start])}{carets}"]
         if self.hint:
@@ -102,6 +100,8 @@ def describe(error: BaseException) -> str:
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` is most likely a slip for."""
+    if len(name) > LONGEST_NAME:
+        return None
     by_lowercase = {candidate.lower(): candidate for candidate in known}
     matches = difflib.get_close_matches(name.lower(), by_lowercase, n=1, cutoff=0.5 if len(name) < 3 else 0.6)
     return by_lowercase[matches[0]] if matches else None
@@ -110,16 +110,41 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 def suggest(name: str, known: Iterable[str]) -> str:
     """A hint with the nearest name or, where there are few, all of them."""
     names = list(known)
-    if match := nearest(name, names):
+    return _hint(nearest(name, names), names)
+
+
+def _hint(match: str | None, names: Collection[str]) -> str:
+    if match:
         return f"did you mean `{match}`?"
     return f"choose from {', '.join(f'`{each}`' for each in names)}" if 0 < len(names) <= 10 else ""
 
 
-_CONTROLS = {code: "\ufffd" for code in [*range(32), *range(127, 160)] if chr(code) not in "\n\t"}
+class Speller:
+    """Suggestions from one set of names. A huge file full of slips gets them only for the first, to stay linear."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self._known = dict.fromkeys(known)
+        self._found: dict[str, str | None] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._known
+
+    def nearest(self, name: str) -> str | None:
+        if name not in self._found and len(self._found) * len(self._known) < MOST_COMPARISONS:
+            self._found[name] = nearest(name, self._known)
+        return self._found.get(name)
+
+    def suggest(self, name: str) -> str:
+        return _hint(self.nearest(name), self._known)
+
+
+_CONTROLS = {
+    code: "\ufffd" for code in [*range(32), *range(127, 160), *range(0xD800, 0xE000)] if chr(code) not in "\n\t"
+}
 
 
 def printable(text: str) -> str:
-    """The text without control characters, which a terminal would obey."""
+    """The text without control characters, which a terminal would obey, or lone surrogates, which it cannot print."""
     return text.replace("\r\n", "\n").translate(_CONTROLS)
 
 

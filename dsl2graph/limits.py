@@ -8,6 +8,7 @@ NESTING = 100  # of steps, of values and of expressions, each counted alone
 DOCUMENT_DEPTH = 4 * NESTING  # a level of steps takes up to three levels of YAML
 
 BUILT_SIZE = 50_000_000  # of a value that an expression builds, in characters
+BUILT_IN_ALL = 5 * BUILT_SIZE  # by one template, counting the values that it builds on the way
 ITEM_SIZE = 16  # what an item of a list or mapping counts for
 REPEATS = 1_000_000  # of `range`, and of all the `{% for %}` passes in one template
 NUMBER_BITS = 10_000

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from dsl2graph.checks.subject import Subject
-from dsl2graph.errors import nearest, suggest
+from dsl2graph.errors import Speller, nearest, suggest
 from dsl2graph.flow.origins import known_type
 from dsl2graph.flow.steps import ModelStep, SubWorkflow, ToolStep
 from dsl2graph.flow.template import Template
@@ -17,23 +17,24 @@ _CONTAINERS = {"array", "object"}
 def unknown_tools(subject: Subject) -> Iterator[Problem]:
     if not subject.available:
         return
-    tools = subject.available.tools.names()
-    helpers = [*tools, *subject.flow.agents, *subject.available.agents]
+    tools = Speller(names := subject.available.tools.names())
+    helpers = Speller([*names, *subject.flow.agents, *subject.available.agents])
     agents = [*subject.flow.agents.values(), *(step.agent for step in subject.steps if isinstance(step, ModelStep))]
     named = [(step.tool, step.at("tool"), tools) for step in subject.steps if isinstance(step, ToolStep)]
     for name, place, known in [*named, *((name, agent.at(name), helpers) for agent in agents for name in agent.tools)]:
         if name not in known:
-            meant = nearest(name, known)
+            meant = known.nearest(name)
             hint = f"did you mean `{meant}`?" if meant else "name its module with `--tools`, or in the project settings"
             yield error("unknown-tool", place, f"there is no tool `{name}`", hint)
 
 
 def unknown_agents(subject: Subject) -> Iterator[Problem]:
-    if subject.available and (known := [*subject.flow.agents, *subject.available.agents]):
+    if subject.available and (names := [*subject.flow.agents, *subject.available.agents]):
+        known = Speller(names)
         for step in subject.steps:
             if isinstance(step, ModelStep) and step.agent_id and step.agent_id not in known:
                 message = f"there is no agent `{step.agent_id}`"
-                yield error("unknown-agent", step.at("agent_id"), message, suggest(step.agent_id, known))
+                yield error("unknown-agent", step.at("agent_id"), message, known.suggest(step.agent_id))
 
 
 def agents_that_call_themselves(subject: Subject) -> Iterator[Problem]:
@@ -79,8 +80,8 @@ def _mistyped(subject: Subject, step: ToolStep | SubWorkflow, template: Template
     source = template.source
     if template.reference:
         found = known_type(subject.paths, subject.paths.before.get(step), template.reference)
-    elif source is None or (isinstance(source, str) and "{" in source):
-        return ""
+    elif source is None or (isinstance(source, str) and ("{{" in source or "{%" in source)):
+        found = template.compiled.type
     else:
         found = TYPES[type(source)]
         try:

@@ -25,7 +25,7 @@ def branches_that_store_alike(subject: Subject) -> Iterator[Problem]:
                     message = f"`{other.id}`, in another branch of `{block.id}`, also writes `{name}`"
                     hint = "give each branch its own variable, or use `append_to` in both"
                     yield error("branch-conflict", step.at(key), message, hint)
-            earlier = writes | earlier
+            earlier.update((key, step) for key, step in writes.items() if key not in earlier)
 
 
 def passes_that_depend_on_each_other(subject: Subject) -> Iterator[Problem]:
@@ -37,7 +37,8 @@ def passes_that_depend_on_each_other(subject: Subject) -> Iterator[Problem]:
                 message = f"`{step.id}` cannot `break` out of `{loop.id}`, whose passes run at once"
                 yield error("pass-conflict", step.place, message, "remove `concurrency`, or use `continue`", (BREAK,))
         for key in carried_keys(subject.paths, loop):
-            inside = [use for use in subject.uses if use.read.key == key and (loop, loop.body) in use.site.blocks]
+            templates = [template for step in loop.body.all_steps for template in step.templates]
+            reader = next(template for template in templates if any(read.key == key for read in template.reads))
             message = f"passes of `{loop.id}` run at once, so none can read the `{key}` that another writes"
             hint = "remove `concurrency`, or collect with `append_to` and combine after the loop"
-            yield error("pass-conflict", inside[0].site.template.place, message, hint, (key,))
+            yield error("pass-conflict", reader.place, message, hint, tuple(key.split(".", 1)))

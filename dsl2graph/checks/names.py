@@ -1,31 +1,37 @@
 """Names that are never set, or only sometimes."""
 
+import re
 from collections.abc import Iterator
 
 from dsl2graph.checks.subject import Subject, Use
-from dsl2graph.errors import nearest, suggest
+from dsl2graph.errors import Speller
 from dsl2graph.flow.paths import Write
 from dsl2graph.flow.steps import LAST, Loop, Parallel, written_keys
 from dsl2graph.language.source import Problem, error, warning
 
 
 def unknown_names(subject: Subject) -> Iterator[Problem]:
-    steps = {step.id for step in subject.steps}
-    variables = [key for key in subject.paths.keys if key != LAST and not key.startswith("steps.")]
+    steps = dict.fromkeys(step.id for step in subject.steps)
+    ids, dashed = Speller(steps), {step.partition("-")[0]: step for step in steps if "-" in step}
+    variables = Speller(key for key in subject.paths.keys if key != LAST and not key.startswith("steps."))
+    hyphenated = {name.partition("-")[0]: name for name in subject.flow.variables if "-" in name}
     for use in subject.uses:
         read, place = use.read, use.site.template.place
-        if subject.paths.is_written(read.key):
+        if subject.paths.is_written(read.key) and read.key != LAST:
             continue
         if (step := read.key.removeprefix("steps.")) != read.key:
-            dashed = [known for known in steps if known.startswith(f"{step}-")]
-            hint = f"write `steps['{dashed[0]}']`" if dashed else suggest(step, steps)
+            hint = f"write `steps['{dashed[step]}']`" if step in dashed else ids.suggest(step)
             yield error("unknown-step", place, f"there is no step `{step}`", hint, ("steps", step))
             continue
-        if _is_after_dash(use):
+        if _is_after_dash(subject, use):
             continue
-        meant = nearest(read.key, variables)
+        meant = variables.nearest(read.key)
         hint = f"did you mean `{meant}`?" if meant else "declare it in `inputs`, or set it with `store_to`"
-        if read.key in steps:
+        if read.key in hyphenated:
+            hint = f"write `data['{hyphenated[read.key]}']`, or use `_` in the name"
+        elif read.key in ("step", "input", "nodes"):
+            hint = "did you mean `inputs`?" if read.key == "input" else "did you mean `steps`?"
+        elif read.key in steps:
             hint = f"write `steps.{read.key}.output`, or give that step `store_to: {read.key}`"
         elif read.use in ("compare", "test") and not meant and not read.literals:
             hint = "write `true` or `false`" if read.key in ("yes", "no") else f"{hint}; text needs quotes"
@@ -34,10 +40,11 @@ def unknown_names(subject: Subject) -> Iterator[Problem]:
         yield report("unknown-name", place, f"nothing sets `{read.key}`", hint, (read.key,))
 
 
-def _is_after_dash(use: Use) -> bool:
+def _is_after_dash(subject: Subject, use: Use) -> bool:
     """`steps.my-step` reads as a subtraction, which is reported once, at `my`."""
-    source = str(use.site.template.source)
-    return any(f"{read.key}-{use.read.key}" in source for read in use.site.template.reads if "." in read.key)
+    return bool(re.search(rf"\w-{re.escape(use.read.key)}\b", str(use.site.template.source))) and any(
+        not subject.paths.is_written(read.key) and read.key != use.read.key for read in use.site.template.reads
+    )
 
 
 def reserved_inputs(subject: Subject) -> Iterator[Problem]:
@@ -53,7 +60,7 @@ def unset_names(subject: Subject) -> Iterator[Problem]:
     paths = subject.paths
     for use in subject.uses:
         site, read = use.site, use.read
-        if site.writes is None or not paths.is_written(read.key):
+        if site.writes is None or not paths.is_written(read.key) or read.key == LAST:
             continue
         is_set = any(write.step for write in paths.reaching(site.writes, read.key))
         is_given = paths.holds(site.writes, Write(read.key, "given"))
@@ -69,9 +76,15 @@ def unset_names(subject: Subject) -> Iterator[Problem]:
             yield report(
                 "unset-name", place, f"`{read.key}` is never set at this point", _why_unset(subject, use), words
             )
-        elif not read.guarded and not (site.step is None and read.whole):
+        elif not read.guarded and not (site.step is None and read.whole) and not _waits_for_a_later_pass(use):
             hint = "set it on every path, or guard it with `| default(...)` or `is defined`"
             yield warning("maybe-unset", place, f"`{read.key}` is only set on some paths to here", hint, words)
+
+
+def _waits_for_a_later_pass(use: Use) -> bool:
+    """As in `index == 0 or score < 8`, and `{% if index > 0 %}{{ feedback }}{% endif %}`."""
+    around = [use.site.step, *(block for block, _ in use.site.blocks)]
+    return any(isinstance(loop, Loop) and loop.index_var in use.read.tested_first for loop in around)
 
 
 def _sibling_writer(use: Use) -> str | None:
@@ -97,24 +110,12 @@ def null_values(subject: Subject) -> Iterator[Problem]:
     for use in subject.uses:
         site, read = use.site, use.read
         is_status = read.key.startswith("steps.") and read.path[:1] != ("output",)
-        is_null_test = read.use == "maybe" or (read.use in ("compare", "other") and "none" in _lowercase(use))
-        if site.step is None or read.guarded or is_status or is_null_test or _asks_first(use):
+        is_allowed_for = read.guarded or read.allows_null or read.use == "maybe" or read.key in read.tested_first
+        if site.step is None or is_status or is_allowed_for:
             continue
         for write in subject.paths.reaching(site.writes, read.key, "null"):
-            if write.step:
+            if write.step and not read.tested_first & {write.step.record, write.step.store_to}:
                 message = f"`{read}` is null when `{write.step.id}` fails"
                 hint = f"test `steps.{write.step.id}.ok` first, or add `| default(...)`"
                 yield warning("maybe-null", site.template.place, message, hint, read.words)
                 break
-
-
-def _lowercase(use: Use) -> str:
-    return str(use.site.template.source).lower().replace("null", "none")
-
-
-def _asks_first(use: Use) -> bool:
-    """Whether the same template tests `ok`, or the value itself."""
-    return any(
-        other.path == ("ok",) or (other.key == use.read.key and other.use == "maybe")
-        for other in use.site.template.reads
-    )

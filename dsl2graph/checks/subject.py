@@ -1,7 +1,7 @@
 """What the rules look at."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dsl2graph.flow.origins import Origin, field_schema, origins
@@ -58,9 +58,20 @@ class Subject:
         return Paths(self.flow)
 
     @cached_property
+    def sites(self) -> list[Site]:
+        """Each template of each step once, though a step in several arms may have several nodes."""
+        merged: dict[tuple[str | None, int], Site] = {}
+        for site in self.paths.sites:
+            first = merged.setdefault(key := (site.step.id if site.step else None, id(site.template)), site)
+            if site.writes is not None and first is not site:
+                merged[key] = replace(site, writes=site.writes | (first.writes or 0))
+        return list(merged.values())
+
+    @cached_property
     def uses(self) -> list[Use]:
         return [
             Use(site, read, origins(self.paths, site.writes, read))
-            for site in self.paths.sites
+            for site in self.sites
             for read in site.template.reads
+            if not read.shadowed
         ]

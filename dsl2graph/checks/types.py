@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from dsl2graph.checks.subject import Subject, Use
-from dsl2graph.errors import suggest
-from dsl2graph.flow.origins import Origin, known_type
+from dsl2graph.errors import nearest, suggest
+from dsl2graph.flow.origins import RECORD, Origin, known_type
 from dsl2graph.flow.steps import DEFAULT, Loop, ModelStep, Switch
 from dsl2graph.language.source import Problem, error, warning
-from dsl2graph.templates import ITEM, TRUTH_HINT
+from dsl2graph.templates import ITEM, LENGTH_WORDS, TRUTH_HINT
 from dsl2graph.values import TYPE_WORDS, TYPES, brief, to_text
+
+MOST_FIELDS_SEARCHED = 100  # for a hint, so that a huge file full of slips stays linear
 
 _NUMBERS = {"integer", "number", "boolean"}
 
@@ -30,9 +32,13 @@ def _missing_field(origin: Origin) -> tuple[str, str] | None:
         if part is ITEM:
             schema = schema.get("items", {})
         elif schema.get("type", "object") != "object":
-            return part, f"it is {TYPE_WORDS[schema['type']]}"
+            is_length = part in LENGTH_WORDS and schema["type"] in ("array", "string")
+            return part, f"it is {TYPE_WORDS[schema['type']]}" + "; write `len(x)` for its length" * is_length
         elif "properties" in schema and part not in schema["properties"]:
-            return part, suggest(part, schema["properties"])
+            if schema is RECORD and not nearest(part, schema["properties"]):
+                return part, f"a step has `output`, `ok` and `error`; did you mean `output.{part}`?"
+            fields = schema["properties"]
+            return part, suggest(part, fields) if len(fields) <= MOST_FIELDS_SEARCHED else ""
         else:
             schema = schema.get("properties", {}).get(part, {})
     return None
@@ -40,16 +46,25 @@ def _missing_field(origin: Origin) -> tuple[str, str] | None:
 
 def unknown_values(subject: Subject) -> Iterator[Problem]:
     for use in subject.uses:
-        if not (allowed := [to_text(value) for value in use.allowed or ()]):
+        if not (allowed := _allowed(use)):
             continue
-        compared = [(to_text(literal), use.site.template.place) for literal in use.read.literals]
+        # A number may be compared by size, or be spelt in several ways.
+        compared = [(literal, use.site.template.place) for literal in use.read.literals if use.types == {"string"}]
         if isinstance(switch := use.site.step, Switch) and use.read.whole:
             compared += [(value, switch.at(f"case {value}")) for value in _cases(switch)]
         for value, place in compared:
-            if value not in allowed and not use.types <= _NUMBERS:
-                yield error(
-                    "unknown-value", place, f"`{use.read}` is never {brief(value)}", suggest(value, allowed), (value,)
-                )
+            if isinstance(value, str) and value not in allowed and not _is_word_for(value, allowed):
+                message = f"`{use.read}` is never {brief(value)}"
+                yield error("unknown-value", place, message, suggest(value, allowed), (value,))
+
+
+def _allowed(use: Use) -> list[str]:
+    return ["true", "false"] if use.types == {"boolean"} else [*dict.fromkeys(map(to_text, use.allowed or ()))]
+
+
+def _is_word_for(case: str, allowed: list[str]) -> bool:
+    """A handled failure or an optional field makes any value null, and booleans have any letter case."""
+    return case.lower() == "null" or (case.lower() in ("true", "false") and case.lower() in allowed)
 
 
 def missing_cases(subject: Subject) -> Iterator[Problem]:
@@ -68,6 +83,10 @@ def _cases(switch: Switch) -> list[str]:
 
 
 def text_as_condition(subject: Subject) -> Iterator[Problem]:
+    for template in [site.template for site in subject.sites if site.template.mode == "condition"]:
+        for kind in sorted({"string", "object"}.intersection(template.compiled.tested)):
+            message = f"this tests {TYPE_WORDS[kind]}, which is neither true nor false"
+            yield error("not-boolean", template.place, message, TRUTH_HINT)
     for use in subject.uses:
         if use.read.use == "test" and use.types <= {"string", "object"}:
             message = f"`{use.read}` is {_what(use)}, which is neither true nor false"
@@ -75,6 +94,10 @@ def text_as_condition(subject: Subject) -> Iterator[Problem]:
 
 
 def mixed_types(subject: Subject) -> Iterator[Problem]:
+    for over in [step.over for step in subject.steps if isinstance(step, Loop) and step.over]:
+        if (kind := over.compiled.type) and kind != "array":
+            hint = "for a number of passes, write `range(3)`" if kind == "integer" else ""
+            yield error("wrong-type", over.place, f"`over` must be a list, not {TYPE_WORDS[kind]}", hint)
     for use in subject.uses:
         site, read = use.site, use.read
         others = {TYPES[type(literal)] for literal in read.literals}

@@ -111,8 +111,8 @@ class Actions:
                 return Switch(**common, value=self.template(nodes["switch"], "expression"))
             case k.ParallelKeys():
                 return Parallel(**common)
-            case k.LoopKeys() if key := self._one_of(draft, k.LOOP_DRIVERS):
-                return self._loop(draft, keys, key, common)
+            case k.LoopKeys():  # with nothing to drive it, its body is still checked as that of an `over` loop
+                return self._loop(draft, keys, self._one_of(draft, k.LOOP_DRIVERS) or "over", common)
             case k.HumanKeys():
                 self._one_of(draft, ["options", "output_schema"], required=False)
                 asked = nodes.get("prompt") or nodes.get("name")
@@ -144,7 +144,8 @@ class Actions:
             self.problems.append(error("misplaced-key", draft.nodes[key].key_place, message, "it is for `over` loops"))
         if driver == "over" and keys.item_var == keys.index_var:
             self.problems.append(error("conflicting-keys", draft.node.key_place, "the item and index have one name"))
-        template = self.template(draft.nodes[driver], "expression" if driver == "over" else "condition")
+        mode: Mode = "expression" if driver == "over" else "condition"
+        template = self.template(node, mode) if (node := draft.nodes.get(driver)) else Template(None, mode, Place())
         common["while_" if driver == "while" else driver] = template
         return Loop(
             **common,

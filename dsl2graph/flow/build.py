@@ -15,7 +15,7 @@ from dsl2graph.flow.steps import AgentDefinition, Flow
 from dsl2graph.flow.template import Template
 from dsl2graph.language import document
 from dsl2graph.language.document import Node, Unreadable
-from dsl2graph.language.fields import object_schema
+from dsl2graph.language.fields import input_schema
 from dsl2graph.language.keys import AgentKeys, NamedFieldKeys, SettingsKeys, WorkflowKeys, as_written
 from dsl2graph.language.reading import read, wrong_type
 from dsl2graph.language.source import Place, Problem, Source, error
@@ -77,7 +77,7 @@ class Builder:
             return None
         if not (keys.id or keys.name or root.value.get("id") or root.value.get("name")):
             problems.append(error("missing-key", root.place, "a workflow needs a `name` or an `id`"))
-        inputs = object_schema(nodes["inputs"], problems) if "inputs" in nodes else None
+        inputs = input_schema(nodes["inputs"], problems) if "inputs" in nodes else None
         settings, setting_nodes = SettingsKeys.model_construct(), dict[str, Node]()
         if "settings" in nodes:
             given, setting_nodes = read(SettingsKeys, nodes["settings"], "`settings`", problems)

@@ -6,7 +6,7 @@ from typing import Any
 
 from dsl2graph.flow.origins import FieldPath, known_type, origins
 from dsl2graph.flow.paths import Paths, Site
-from dsl2graph.flow.steps import Flow, Loop, ModelStep, Step
+from dsl2graph.flow.steps import Condition, Flow, Loop, ModelStep, Step
 from dsl2graph.language.source import Problem, error, warning
 from dsl2graph.templates import ITEM, Read
 from dsl2graph.values import TYPE_WORDS, TYPES, Schema
@@ -41,6 +41,8 @@ def _implied_inputs(flow: Flow, problems: list[Problem]) -> dict[str, bool]:
     steps = flow.body.all_steps
     known = {*flow.variables, "inputs", "output_dir", *(n for s in steps if isinstance(s, Loop) for n in s.bound)}
     implied: dict[str, bool] = {}
+    tests = [step.test.compiled for step in steps if isinstance(step, Condition)]
+    asked_for = {read.words[-1] for test in tests for reads in test.proves for read in reads if _is_input(read)}
     for template in [*(template for step in steps for template in step.templates), *(flow.outputs or {}).values()]:
         for read in template.reads:
             name = read.path[0] if read.key == "inputs" and read.path and "inputs" not in flow.places else None
@@ -52,8 +54,12 @@ def _implied_inputs(flow: Flow, problems: list[Problem]) -> dict[str, bool]:
                     [] if name in implied else [warning("implied-input", template.place, message, hint, (name,))]
                 )
             if name:
-                implied[name] = implied.get(name, False) or not read.guarded
+                implied[name] = implied.get(name, False) or not (read.guarded or name in asked_for)
     return implied
+
+
+def _is_input(read: Read) -> bool:
+    return len(read.path) == (1 if read.key == "inputs" else 0)
 
 
 def _with_fresh_keys(flow: Flow) -> Flow:
@@ -124,9 +130,11 @@ def _shapes(paths: Paths, implied: dict[str, bool]) -> dict[str, _Shape]:
     """By the id of each model step that has no schema, and under "" for the implied inputs."""
     shapes: dict[str, _Shape] = defaultdict(_Shape)
     for site in paths.sites:
-        for read in site.template.reads:
+        for read in [read for read in site.template.reads if not read.shadowed]:
             if isinstance(site.step, Loop) and site.template is site.step.over and read.whole:
                 read = replace(read, use="loop")
+            if read.computed and ITEM in read.path:  # what `x[key]` looks into may be a list or a mapping
+                read = Read(read.key, read.path[: read.path.index(ITEM)], guarded=read.guarded)
             for origin in origins(paths, site.writes, read):
                 if origin.is_input and origin.path and origin.path[0] in implied:
                     owner = ""

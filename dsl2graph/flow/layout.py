@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import replace
 
-from dsl2graph.errors import suggest
+from dsl2graph.errors import Speller, nearest
 from dsl2graph.flow.drafts import ERROR_WORDS, Draft, Drafts, Entry, check_size
 from dsl2graph.flow.steps import (
     BREAK,
@@ -23,11 +23,11 @@ from dsl2graph.flow.steps import (
     Parallel,
     Step,
     SubWorkflow,
-    with_called_steps,
 )
 from dsl2graph.language.source import Problem, error
 
 _JUMP = "\0"  # starts a link to an id whose node is not known yet
+_OTHER_WORDS = {**dict.fromkeys(["end", "__end__", "stop", "exit"], END), "skip": "ignore", "abort": "fail"}
 _LABELS = {"condition": (TRUE, FALSE), "switch": (DEFAULT,)}
 
 
@@ -39,6 +39,7 @@ class Layout:
         self.top, self.is_mapping = drafts.top, drafts.is_mapping
         self.problems: list[Problem] = []
         self.size = 0
+        self.ids = Speller(step_id for step_id in self.drafts if not step_id.startswith("("))
         self.homes: dict[str, str] = {}  # id -> the first body that took it in
         self.owned: set[str] = set()
         self.mid_arm: set[str] = set()
@@ -107,7 +108,10 @@ class _Linker:
 
     def is_step(self, entry: Entry, words: tuple[str, ...] = ()) -> bool:
         if entry.id not in self.drafts:
-            hint = suggest(entry.id, [*self.drafts, *words])
+            word = None if self.layout.ids.nearest(entry.id) else nearest(entry.id, words)
+            hint = f"did you mean `{word}`?" if word else self.layout.ids.suggest(entry.id)
+            if entry.id.lower() in _OTHER_WORDS and _OTHER_WORDS[entry.id.lower()] in words:
+                hint = f"did you mean `{_OTHER_WORDS[entry.id.lower()]}`?"
             self.layout.report("unknown-step", entry, f"there is no step `{entry.id}`", hint)
         return entry.id in self.drafts
 
@@ -129,7 +133,7 @@ class _Linker:
         while self.pending:
             draft, name, after, fall = self.pending.popleft()
             step = self.layout.make_step(draft)
-            self.layout.size += len([*with_called_steps(step)]) if isinstance(step, SubWorkflow) else 1
+            self.layout.size += 1 + (step.flow.size if isinstance(step, SubWorkflow) else 0)
             check_size(self.layout.size, self.layout.depth + len(self.blocks), draft.node.key_place)
             links, ignores = self._links(draft, after, fall)
             step = replace(step, node=name, links=links, ignores_failure=ignores)

@@ -98,20 +98,19 @@ def _output(paths: Paths, step: Step, path: FieldPath) -> _Next:
 def _output_schema(step: Step) -> Schema:
     match step:
         case Human() if step.options:
-            options = step.options.source or []
+            options = step.options.source if isinstance(step.options.source, list) else []
             types = {TYPES[type(option)] for option in options}
             return {"type": types.pop(), "enum": options} if len(types) == 1 and not step.options.reads else {}
         case ModelStep() | Human():
             return {"type": "string"} if step.schema is None else step.schema
-        case Transform() if step.value.mode == "value" and isinstance(source := step.value.source, str):
-            return {} if source.startswith("{{") and source.endswith("}}") else {"type": "string"}
-        case Transform() if step.value.source is not None and not isinstance(step.value.source, str):
-            return {"type": TYPES[type(step.value.source)]}
+        case Transform() if kind := step.value.compiled.type:
+            return {"type": kind}
         case Loop():
             return {"type": "array"}
         case Parallel():
             return {"type": "object", "properties": {name: {} for name in step.branches}}
         case SubWorkflow():
-            names = [*step.flow.variables, "result"] if step.flow.outputs is None else step.flow.outputs
+            public = [name for name in [*step.flow.variables, "result"] if not name.startswith("_")]
+            names = public if step.flow.outputs is None else step.flow.outputs
             return {"type": "object", "properties": {name: {} for name in names}}
     return {}

@@ -24,6 +24,7 @@ from dsl2graph.flow.steps import (
     Flow,
     Loop,
     Step,
+    Switch,
 )
 from dsl2graph.flow.template import Template
 
@@ -175,6 +176,8 @@ class Paths:
         own = self._set(_own_writes(step, failed, ignored=step.ignores_failure and label == FAILURES[0]))
         if isinstance(step, Condition) and label in (TRUE, FALSE):
             return own.then(self._learnt(step.test, label == TRUE))
+        if isinstance(step, Switch) and not failed:
+            return own.then(self._null_allowed(step.value))
         if failed or not step.bodies:
             return own
         if isinstance(step, Loop):
@@ -183,12 +186,16 @@ class Paths:
         return _Change(*(reduce(int.__or__, parts) for parts in zip(*ends, strict=True))).then(own)
 
     def _learnt(self, test: Template, outcome: bool) -> _Change:
-        """After `x is defined`, x is set. After any test of a value or of `ok`, the writer has allowed for null."""
+        """After `x is defined`, x is set."""
         is_set = self._mask(read.key for read in test.compiled.proves[outcome]) & self._by_how["unset"]
+        return _Change(0, is_set).then(self._null_allowed(test))
+
+    def _null_allowed(self, test: Template) -> _Change:
+        """After any test of a value or of `ok`, the writer has allowed for null."""
         keys = {read.key for read in test.reads}
         failed = [write.step for key in keys for write in self.reaching(-1, key, "null") if write.step]
         keys.update(key for step in failed for key in (step.record, step.store_to) if key)
-        return _Change(0, is_set | self._mask(keys) & self._by_how["null"])
+        return _Change(0, self._mask(keys) & self._by_how["null"])
 
     def _ending(self, body: Body, *exits: str) -> _Change | None:
         changes = self._summary(body)
@@ -199,7 +206,10 @@ class Paths:
         passes = self._ending(loop.body, CONTINUE, BREAK) or _Change()
         surely_runs = loop.until or (loop.over and isinstance(loop.over.source, list) and loop.over.source)
         outer = ~self._mask(loop.bound)
-        return _Change(passes.added & outer, passes.removed & outer if surely_runs else 0)
+        change = _Change(passes.added & outer, passes.removed & outer if surely_runs else 0)
+        if (test := loop.until or loop.while_) and BREAK not in self._summary(loop.body):
+            return change.then(self._learnt(test, outcome=test is loop.until))
+        return change
 
     def _visit(self, body: Body, start: int | None, blocks: tuple[tuple[Step, Body], ...]) -> None:
         changes = self._summary(body)
@@ -227,6 +237,8 @@ class Paths:
             after = one_pass.apply(start)
         tests = [(loop.over, before), (loop.while_, start), (loop.until, after)]
         self.sites += [Site(loop, template, writes, blocks) for template, writes in tests if template]
+        if loop.while_ and start is not None:
+            start = self._learnt(loop.while_, outcome=True).apply(start)
         self._visit(loop.body, start, (*blocks, (loop, loop.body)))
 
 

@@ -242,6 +242,11 @@ class Flow(Placed):
         return list(dict.fromkeys([*self.inputs["properties"], *written]))
 
     @cached_property
+    def size(self) -> int:
+        """How many steps it has, with a sub-workflow's counted at each use."""
+        return sum(1 + (step.flow.size if isinstance(step, SubWorkflow) else 0) for step in self.body.all_steps)
+
+    @cached_property
     def all_flows(self) -> list["Flow"]:
         """Itself and its sub-workflows, to any depth."""
         called = [step.flow for step in self.body.all_steps if isinstance(step, SubWorkflow)]

@@ -6,8 +6,19 @@ from typing import Any
 
 from dsl2graph import limits
 from dsl2graph.language.source import Place
-from dsl2graph.templates import BadSyntax, Compiled, Evaluate, Mode, Names, Read, bounded, compile_template, truth
-from dsl2graph.values import to_text
+from dsl2graph.templates import (
+    BadSyntax,
+    Compiled,
+    Evaluate,
+    Mode,
+    Names,
+    Read,
+    bounded,
+    built,
+    compile_template,
+    truth,
+)
+from dsl2graph.values import TYPES, to_text
 
 
 class TemplateFailed(ValueError):
@@ -32,9 +43,11 @@ class Template:
         reads: list[Read] = []
         value = self._nested(self.source, reads, 0)
         evaluate = (lambda names: truth(value(names))) if self.mode == "condition" else value
-        return Compiled(evaluate, tuple(replace(read, whole=False) for read in reads))
+        kind = None if self.source is None else TYPES[type(self.source)]
+        return Compiled(evaluate, tuple(replace(read, whole=False) for read in reads), type=kind, tested=(kind,))
 
     def evaluate(self, names: Names) -> Any:
+        built.set(0)
         try:
             return self.compiled.evaluate(names)
         except Exception as failure:

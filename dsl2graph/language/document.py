@@ -19,7 +19,10 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,999})")
 _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _SURROGATE_PAIR = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
-_GLUED_COMMENT = re.compile(r" +#[^\s#]")
+# `#12`, `#{{ n }}` and a prompt's `#tag` are meant as text. Other comments often have no space after the `#`.
+_CUT_TEXT = re.compile(r" #(?=[0-9{])")
+_CUT_PROMPT = re.compile(r" #(?=[0-9{A-Za-z])")
+_PROMPT_KEY = re.compile(r"(prompt|prompt_template|system): +$")
 
 Spans = dict[int, dict[Any, tuple[Span, Span]]]  # id of a container -> key -> the key's span and the value's
 
@@ -197,9 +200,12 @@ class _Builder:
             number = _WrittenInteger(text) if _INTEGER.fullmatch(text) else _WrittenDecimal(text)
             number.text = text
             return number
-        *_, line, column = span
-        if line < len(self.source.lines) and (cut := _GLUED_COMMENT.match(self.source.lines[line], column)):
-            place = Place((), (line, cut.end() - 2, line + 1, 0))
+        _, start, line, column = span
+        written = self.source.lines[line] if line < len(self.source.lines) else ""
+        if _CUT_TEXT.match(written, column) or (
+            _CUT_PROMPT.match(written, column) and _PROMPT_KEY.search(written, 0, start)
+        ):
+            place = Place((), (line, column + 1, line + 1, 0))
             hint = "quote the whole text to keep it, or put a space after `#` for a comment"
             self.problems.append(warning("cut-text", place, "YAML drops the text from `#` on", hint))
         return text

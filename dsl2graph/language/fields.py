@@ -10,6 +10,19 @@ from dsl2graph.language.reading import read, wrong_type
 from dsl2graph.language.source import Problem, error
 from dsl2graph.values import BOOLEAN_WORDS, TYPES, Mismatch, Schema, brief, conform, to_data
 
+_OTHER_KEYWORDS = {"$schema", "additionalProperties", "examples", "format", "pattern", "title"} | {
+    bound + what for bound in ("min", "max") for what in ("imum", "Items", "Length")
+}
+
+
+def input_schema(node: Node, problems: list[Problem]) -> Schema:
+    """Named fields, or a plain JSON Schema of an object."""
+    value = node.value
+    if isinstance(value, dict) and value.get("type") == "object" and "properties" in value and _is_one_field(value):
+        schema = _field(node, FieldKeys, problems, 0)
+        return {"type": "object", "properties": schema.get("properties", {}), "required": schema.get("required", [])}
+    return object_schema(node, problems)
+
 
 def answer_schema(node: Node, problems: list[Problem], depth: int = 0) -> Schema:
     """One field if it is a type name, or has only field keys and a type among them; otherwise named fields."""
@@ -40,7 +53,13 @@ def object_schema(node: Node, problems: list[Problem], depth: int = 0) -> Schema
 
 def _is_one_field(value: dict[str, Any]) -> bool:
     typed = isinstance(value.get("type"), str) or ("type" not in value and isinstance(value.get("enum"), list))
-    return typed and set(value) <= set(key_names(FieldKeys))
+    # JSON Schema's other keywords are better refused by name than taken for fields of unknown types.
+    others = {key for key in _OTHER_KEYWORDS & value.keys() if not _looks_like_field(value[key])}
+    return typed and value.keys() - others <= set(key_names(FieldKeys))
+
+
+def _looks_like_field(value: Any) -> bool:
+    return value is None or isinstance(value, dict) or (isinstance(value, str) and value in TYPE_NAMES)
 
 
 def _field(node: Node, model: type[FieldKeys], problems: list[Problem], depth: int) -> Schema:
@@ -78,7 +97,10 @@ def _field(node: Node, model: type[FieldKeys], problems: list[Problem], depth: i
 def _typed(node: Node, problems: list[Problem]) -> Schema:
     if isinstance(node.value, str) and node.value in TYPE_NAMES:
         return {"type": TYPE_NAMES[node.value]}
-    hint = suggest(str(node.value), dict.fromkeys(TYPE_NAMES.values()))
+    written, types = str(node.value), dict.fromkeys(TYPE_NAMES.values())
+    hint = "did you mean `string`?" if written == "text" else suggest(written, types)
+    if "[" in written:
+        hint = "for a list of one type, write `{type: array, items: string}`"
     problems.append(error("unknown-type", node.place, f"there is no type {brief(node.value)}", hint))
     return {}
 

@@ -24,6 +24,23 @@ SPELLINGS = {
     "next_step": "then",
     "max_retries": "retries",
 }
+# Keys that people bring from other tools. Each is an error, whose hint is the first of these that fits.
+HABITS = {
+    **dict.fromkeys(["for_each", "foreach", "items", "in", "for"], ("over",)),
+    **dict.fromkeys(["args", "arguments", "with", "input", "inputs", "parameters"], ("params",)),
+    **dict.fromkeys(["output", "output_var", "output_key", "save_to", "save_as", "result"], ("store_to",)),
+    **dict.fromkeys(["steps", "nodes", "do", "parallel"], ("body", "branches")),
+    **dict.fromkeys(["next", "goto"], ("then",)),
+    **dict.fromkeys(["if", "when"], ("condition",)),
+    **dict.fromkeys(["expression", "expr"], ("transform_expr", "condition", "switch")),
+    **dict.fromkeys(["message", "question"], ("prompt",)),
+    "else": ("on_false", "default"),
+    "as": ("item_var",),
+    "choices": ("options", "enum"),
+    "system_prompt": ("system",),
+    "tasks": ("nodes", "branches"),
+    "start": ("entry_step",),
+}
 TYPE_NAMES = {name: name for name in ("string", "integer", "number", "boolean", "array", "object")} | {
     "str": "string",
     "int": "integer",
@@ -70,6 +87,12 @@ def _variable(name: str) -> str:
     if not re.fullmatch(r"\w[\w -]*", name):
         raise ValueError("a plain name such as `draft`, with no dots or braces")
     return name
+
+
+def _options(value: Any) -> Any:
+    if not (value and isinstance(value, list)) and not (isinstance(value, str) and value.startswith("{{")):
+        raise ValueError("a list with something in it")
+    return value
 
 
 def _part(name: str) -> WithJsonSchema:
@@ -151,7 +174,7 @@ class WorkflowKeys(Keys):
     name: Name | None = Field(None, description="The workflow's title, and its id if it has no other.")
     description: Text = Field("", description="What the workflow does.")
     version: Text = Field("", description="Any text.")
-    inputs: Fields = Field(None, description="What a run is given.")
+    inputs: Annotated[Any, _part("inputs")] = Field(None, description="What a run is given.")
     outputs: Annotated[Any, _part("outputs")] = Field(None, description="What a run returns.")
     output_key: Any = Field(None, description="An expression whose value is returned as `result`.")
     nodes: Annotated[Any, _part("nodes")] = Field(description="A list of steps, or a mapping from id to step.")
@@ -252,7 +275,9 @@ class HumanKeys(StepKeys):
 
     type: Literal["human"] | None = Field(None, description="The step's kind.")
     prompt: Text | None = Field(None, description="The question, as a template (the step's name).")
-    options: list[Any] | None = Field(None, min_length=1, description="The answers to choose from.")
+    options: Annotated[Any, AfterValidator(_options), _part("options")] = Field(
+        None, description="The answers to choose from: a list, or a template that gives one."
+    )
     output_schema: AnswerSchema = Field(None, description="The form of the answer (text).")
 
 

@@ -1,5 +1,6 @@
 """Fit a mapping to its model, reporting every bad key and keeping the good ones."""
 
+from collections.abc import Collection
 from functools import cache
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from dsl2graph.errors import nearest, suggest
 from dsl2graph.language.document import Node
-from dsl2graph.language.keys import KINDS, SPELLINGS, Keys, key_names
+from dsl2graph.language.keys import HABITS, KINDS, SPELLINGS, Keys, key_names
 from dsl2graph.language.slips import FULL_WIDTH_HINT
 from dsl2graph.language.source import Problem, error
 from dsl2graph.values import brief
@@ -16,6 +17,11 @@ from dsl2graph.values import brief
 K = TypeVar("K", bound=Keys)
 
 _MAY_BE_NULL = ("value", "default")
+_KEY_HINTS = {
+    **dict.fromkeys(["temperature", "max_tokens"], "put it under `model`, beside the model's `name`"),
+    **dict.fromkeys(["depends_on", "needs"], "a list runs in written order; use `then` to jump"),
+    **dict.fromkeys(["api_key", "base_url"], "a workflow cannot set this; use the environment"),
+}
 _WANTED = {
     "string_type": "text",
     "string_too_short": "a name",
@@ -44,6 +50,8 @@ def read(model: type[K], node: Node, what: str, problems: list[Problem]) -> tupl
             key = str(detail["loc"][0])
             if detail["type"] == "missing":
                 problems.append(error("missing-key", node.key_place, f"{what} needs `{key}`"))
+            elif key == "type":  # which `kind_of` has reported
+                del nodes[key]
             elif child := nodes.pop(key, None):
                 problems.append(wrong_type(child, f"`{child.place.path[-1]}`", _wanted(detail)))
     try:
@@ -56,6 +64,8 @@ def wrong_type(node: Node, what: str, wanted: str) -> Problem:
     if isinstance(node.value, str) and "：" in node.value and "mapping" in wanted:
         return error("full-width-colon", node.place, f"{what} has a full-width colon", FULL_WIDTH_HINT)
     hint = "put it in quotes" if wanted == "text" else ""
+    if what == "a field":
+        wanted, hint = "a type name or a mapping", "for a default value, write `{default: ...}`"
     return error("wrong-type", node.place, f"{what} must be {wanted}, not {brief(node.value, 40)}", hint)
 
 
@@ -67,22 +77,37 @@ def kind_of(node: Node, problems: list[Problem]) -> str | None:
     elif isinstance(stated, str) and stated in KINDS:
         return stated
     elif stated is not None:
-        hint = suggest(str(stated), [*KINDS, "task"])
+        kind = nearest(str(stated), KINDS) or _plain_kind(node, candidates)
+        hint = f"did you mean `{kind}`?" if kind else suggest("", KINDS)
         problems.append(error("unknown-type", node["type"].place, f"there is no step type {brief(stated)}", hint))
-        return None
-    given = [key for key, value in node.value.items() if value is not None or key == "value"]
-    for guess in (False, True):  # a misspelt key still shows the kind, and `read` reports it
-        keys = {SPELLINGS.get(key := (guess and nearest(raw, _step_keys())) or raw, key) for raw in given}
-        if kind := next((kind for kind in candidates if keys.intersection(KINDS[kind][1])), None):
-            return kind
+        return kind
+    if kind := _plain_kind(node, candidates):
+        return kind
     hint = "give it a `prompt`, `tool`, `value`, `condition`, `switch`, `branches`, `body`, `workflow` or `type: human`"
     problems.append(error("missing-key", node.key_place, "nothing says what this step does", hint))
     return None
 
 
+def _plain_kind(node: Node, candidates: list[str]) -> str | None:
+    given = [key for key, value in node.value.items() if value is not None or key == "value"]
+    for guess in (False, True):  # an empty or misspelt key still shows the kind, and `read` reports it
+        keys = {(_meant(key, _step_keys()) or key) for key in node.value} if guess else set(given)
+        keys = {SPELLINGS.get(key, key) for key in keys}
+        if kind := next((kind for kind in candidates if keys.intersection(KINDS[kind][1])), None):
+            return kind
+    return None
+
+
+def _meant(written: str, known: Collection[str]) -> str | None:
+    if written in known:
+        return written
+    return next((key for key in HABITS.get(written, ()) if key in known), None) or nearest(written, known)
+
+
 def _known_keys(model: type[Keys], node: Node, what: str, problems: list[Problem]) -> dict[str, Node]:
     """A misspelt key is read as the one that was meant, so that it causes no other errors."""
     spellings, nodes = _spellings(model), dict[str, Node]()
+    present = {spellings.get(written) for written in node.value}
     for written, child in node.items():
         if key := spellings.get(written):
             if key in nodes and child.value is not None:
@@ -92,17 +117,24 @@ def _known_keys(model: type[Keys], node: Node, what: str, problems: list[Problem
         elif written in _step_keys() and what.endswith("step"):
             problems += [] if child.value is None else [_misplaced(written, child, what)]
         else:
-            meant = nearest(written, spellings)
-            hint = "quote text that has a comma in it" if child.value is None and not meant else ""
-            if "：" in written:
-                meant, hint = None, FULL_WIDTH_HINT
-            hint = hint or suggest(written, spellings if meant else key_names(model))
+            meant = None if "：" in written or written in _KEY_HINTS else _meant(written, spellings)
+            hint = f"did you mean `{meant}`?" if meant else _key_hint(written, child, model)
             problems.append(error("unknown-key", child.key_place, f"{what} has no key `{written}`", hint))
-            taken = meant and any(spellings.get(other) == spellings[meant] for other in node.value)
+            taken = meant and (spellings[meant] in nodes or spellings[meant] in present)
             key = spellings[meant] if meant and not taken else None
         if key and (child.value is not None or key in _MAY_BE_NULL):
             nodes[key] = child
     return nodes
+
+
+def _key_hint(written: str, node: Node, model: type[Keys]) -> str:
+    if "：" in written:
+        return FULL_WIDTH_HINT
+    if node.value is None:
+        return "put a space after the key's colon" if ":" in written else "quote text that has a comma in it"
+    if written in ("if", "when"):
+        return "put this step in the `on_true` of a `condition` step"
+    return _KEY_HINTS.get(written) or suggest("", key_names(model))
 
 
 def _misplaced(key: str, node: Node, what: str) -> Problem:

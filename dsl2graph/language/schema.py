@@ -38,6 +38,7 @@ def _parts() -> dict[str, Schema]:
         "type": {"enum": [*k.TYPE_NAMES, None]},
         "field": {"anyOf": [_ref("type"), _object(k.FieldKeys)]},
         "fields": {"anyOf": [_mapping(_ref("field")), _list(named_field), null]},
+        "inputs": {"anyOf": [_ref("fields"), _object(k.FieldKeys, ("properties",))]},
         "output_schema": {"anyOf": [_ref("field"), _ref("fields")]},
         "required": {"anyOf": [_ref("flag"), _list(name)]},
         "outputs": {"anyOf": [_list(named_field), {"type": "object"}, name, null]},
@@ -45,6 +46,7 @@ def _parts() -> dict[str, Schema]:
         "settings": {"anyOf": [_object(k.SettingsKeys), null]},
         "model": {"anyOf": [{"type": "string"}, _object(k.ModelKeys), null]},
         "names": {"anyOf": [_list(name), {"type": "string"}]},
+        "options": {"type": ["array", "string", "null"], "minItems": 1, "pattern": r"^\{\{"},
         "flag": {"enum": [True, False, "yes", "no", None]},
         "duration": {"type": ["number", "string"], "minimum": 0, "pattern": f"^{k.DURATION.pattern}$"},
     }

@@ -11,6 +11,7 @@ FULL_WIDTH_HINT = "use the ASCII colon `:` and a space after it"
 _FULL_WIDTH_KEY = re.compile(r"[ -]*[\w.-]+ *(：)")
 _GLUED_KEY = re.compile(r"[ -]*[A-Za-z_]+(:)(?=[^\s/])")
 _PLAIN_VALUE = re.compile(r"[ -]*[\w.-]+: +(\S.*?)\s*")
+_CLOSED_EARLY = re.compile(r"""('[^']*'|"[^"\\]*"|\[[^][]*\]|\{[^{}]*\}) *[^\s#,\]}]|\*\*""")
 _ODD_INDENT = re.compile(r"[ -]*([\t\u3000\xa0])")
 
 
@@ -69,6 +70,9 @@ def _value_slip(number: int, line: str, column: int) -> tuple[Problem, str] | No
     elif line[column : column + 1] == ":" and text[0] not in "{['\"":
         place, hint = Place((), (number, column, number, column + 1)), f"put the text in quotes: {_quoted(text)}"
         problem = error("unquoted-colon", place, "a colon in unquoted text starts a mapping", hint)
+    elif text[0] in "@%`" or _CLOSED_EARLY.match(text):
+        message = f"YAML gives a meaning to the {text[0]} at the start of a value"
+        problem = error("unquoted-text", Place((), span), message, f"put the whole text in quotes: {_quoted(text)}")
     else:
         return None
     return problem, f"{line[: match.start(1)]}'{text.replace(chr(39), chr(39) * 2)}'"
@@ -84,4 +88,4 @@ def _forbidden_character(lines: list[str]) -> Problem:
 
 def _quoted(text: str) -> str:
     text = text if len(text) <= 60 else text[:57] + "..."
-    return f"'{text}'" if '"' in text else f'"{text}"'
+    return "'" + text.replace("'", "''") + "'" if '"' in text or "\\" in text else f'"{text}"'

@@ -1,5 +1,6 @@
 """Places in a workflow, and the problems found at them."""
 
+import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +11,10 @@ from dsl2graph.errors import Diagnostic
 Path = tuple[str | int, ...]
 Span = tuple[int, int, int, int]  # line, column, end line, end column; all from 0
 
+EXCERPT_WIDTH = 120
+
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")  # as YAML counts lines
-_TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
+_TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,9 @@ class Source:
         line, column, end_line, end_column = self._narrow(span, problem.words)
         excerpt = self.lines[min(line, len(self.lines) - 1)]
         length = (end_column if end_line == line else len(excerpt)) - column
-        return Diagnostic(*said, line + 1, column + 1, max(1, length), excerpt, path)
+        skipped = max(0, min(column - EXCERPT_WIDTH * 2 // 3, len(excerpt) - EXCERPT_WIDTH))
+        shown = excerpt[skipped : skipped + EXCERPT_WIDTH]
+        return Diagnostic(*said, line + 1, column + 1, max(1, length), shown, path, skipped + 1)
 
     def _narrow(self, span: Span, words: tuple[str, ...]) -> Span:
         """Find words in the source itself, since quoting and folding lose the offsets within a scalar."""
@@ -72,14 +77,24 @@ class Source:
         lines = self.lines[line : end_line + 1]
         text = "\n".join(lines)
         end = len(text) - len(lines[-1]) + end_column + 2 if end_line < len(self.lines) else len(text)
-        *before, last = map(re.escape, words)
-        pattern = re.compile(rf"(?<!\w){''.join(word + r'[^A-Za-z_]+?' for word in before)}({last})(?!\w)")
-        for start, stop in [*(tag.span() for tag in _TAG.finditer(text, column, end)), (column, end)]:
-            if match := pattern.search(text, start, stop):
-                line += text.count("\n", 0, match.start(1))
-                column = match.start(1) - text.rfind("\n", 0, match.start(1)) - 1
-                return line, column, line, column + len(match[1])
+        *before, last = map(_pattern, words)
+        # A word after a dot is another value's field, unless nothing else matches.
+        path = "".join(word + r"[^A-Za-z_]{1,20}?" for word in before) + f"({last})"
+        stretches = [*(tag.span() for tag in _TAG.finditer(text, column, end)), (column, end)]
+        for pattern in map(re.compile, [rf"(?<!\.){path}", path]):
+            for start, stop in stretches:
+                if match := pattern.search(text, start, stop):
+                    line += text.count("\n", 0, match.start(1))
+                    column = match.start(1) - text.rfind("\n", 0, match.start(1)) - 1
+                    return line, column, line, column + len(match[1].partition("\n")[0])
         return self._narrow(span, words[1:])
+
+
+def _pattern(word: str) -> str:
+    """The word as it may be written: folded over lines, or with JSON's escapes."""
+    spellings = {r"\s+".join(map(re.escape, each.split())) for each in (word, json.dumps(word)[1:-1])}
+    starts, ends = (bool(re.match(r"\w", edge)) for edge in (word[:1], word[-1:]))
+    return r"(?:(?<!\w)|(?<=\\[nt]))" * starts + f"(?:{'|'.join(sorted(spellings))})" + r"(?!\w)" * ends
 
 
 def _dotted(path: Path) -> str:

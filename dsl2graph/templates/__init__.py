@@ -4,13 +4,15 @@ from dsl2graph.templates.compiled import Compiled as Compiled
 from dsl2graph.templates.compiled import compile_template as compile_template
 from dsl2graph.templates.evaluate import Evaluate as Evaluate
 from dsl2graph.templates.evaluate import Names as Names
+from dsl2graph.templates.operators import LENGTH_WORDS as LENGTH_WORDS
 from dsl2graph.templates.operators import TRUTH_HINT as TRUTH_HINT
 from dsl2graph.templates.operators import ExpressionError as ExpressionError
 from dsl2graph.templates.operators import Unset as Unset
-from dsl2graph.templates.operators import bounded as bounded
 from dsl2graph.templates.operators import described as described
 from dsl2graph.templates.operators import truth as truth
 from dsl2graph.templates.reads import ITEM as ITEM
 from dsl2graph.templates.reads import Read as Read
+from dsl2graph.templates.sizes import bounded as bounded
+from dsl2graph.templates.sizes import built as built
 from dsl2graph.templates.syntax import BadSyntax as BadSyntax
 from dsl2graph.templates.syntax import Mode as Mode

@@ -17,12 +17,12 @@ from dsl2graph.templates.operators import (
     COMPARISONS,
     ExpressionError,
     Unset,
-    allow,
-    bounded,
     described,
     field,
+    sliced,
     truth,
 )
+from dsl2graph.templates.sizes import allow, bounded
 from dsl2graph.templates.syntax import BadSyntax, Mode
 from dsl2graph.values import to_text
 
@@ -51,8 +51,8 @@ def _expression(node: nodes.Node, is_true: Callable[[Any], bool] = bool) -> Eval
         case nodes.Getattr(attr=str(key)) | nodes.Getitem(arg=nodes.Const(value=str(key))):
             return _field(part(node.node), key, _spelled(node.node), isinstance(node, nodes.Getattr))
         case nodes.Getitem(arg=nodes.Slice() as bounds):
-            whole, start, stop, step = map(part, (node.node, bounds.start, bounds.stop, bounds.step))
-            return lambda names: whole(names)[start(names) : stop(names) : step(names)]
+            operands = [part(each) for each in (node.node, bounds.start, bounds.stop, bounds.step)]
+            return lambda names: sliced(*(operand(names) for operand in operands))
         case nodes.Getitem():
             whole, index, label = part(node.node), part(node.arg), _spelled(node.node)
             return lambda names: field(whole(names), index(names), label)
@@ -93,6 +93,9 @@ def _expression(node: nodes.Node, is_true: Callable[[Any], bool] = bool) -> Eval
             return _call(_named(library.FILTERS, node.name, "filter"), [part(node.node)], node, part)
         case nodes.Test():
             return _call(_named(library.TESTS, node.name, "test"), [part(node.node)], node, part)
+        case nodes.Call(node=nodes.Name(name=name)) if "." in name:
+            prefix, _, method = name.partition(".")
+            raise BadSyntax(f"`{prefix}` has no methods", f"write `{prefix}.NAME`, with `| default(...)`", method)
         case nodes.Call(node=nodes.Name(name=name)):
             return _call(_named(library.FUNCTIONS, name, "function"), [], node, part)
         case nodes.Call(node=nodes.Getattr(node=owner, attr=name)):
@@ -144,8 +147,12 @@ def _comparison(first: Evaluate, rest: list[tuple[Callable[[Any, Any], bool], Ev
 
 def _joined(parts: list[Evaluate]) -> Evaluate:
     def join(names: Names) -> str:
-        texts = [to_text(part(names)) for part in parts]
-        allow(sum(map(len, texts)))
+        texts, size = [], 0
+        for part in parts:
+            texts.append(text := to_text(part(names)))
+            if (size := size + len(text)) > limits.BUILT_SIZE:
+                break
+        allow(size)
         return "".join(texts)
 
     return join
@@ -222,6 +229,7 @@ class _Page:
         self.size = self.passes = 0
 
 
+_TAG_WORDS: dict[type, str] = {nodes.AssignBlock: "set", nodes.FilterBlock: "filter", nodes.For: "recursive"}
 _Statement = Callable[[_Locals, _Page], None]
 
 
@@ -256,7 +264,7 @@ def _statement(node: nodes.Node) -> _Statement:
             def output(names: _Locals, page: _Page) -> None:
                 page.texts.append(text := printed(names))
                 page.size += len(text)
-                allow(page.size)
+                allow(page.size, counted=page.size)
 
             return output
         case nodes.If():
@@ -268,7 +276,8 @@ def _statement(node: nodes.Node) -> _Statement:
             return lambda names, page: bind(names, value(names))
         case nodes.For(recursive=False):
             return _for(node)
-    raise BadSyntax("this tag is not supported", "templates have `if`, `for`, `set x = ...` and `raw`")
+    hint = "templates have `if`, `for`, `set x = ...` and `raw`"
+    raise BadSyntax("this tag is not supported", hint, _TAG_WORDS.get(type(node), type(node).__name__.lower()))
 
 
 def _for(node: nodes.For) -> _Statement:
@@ -287,15 +296,17 @@ def _for(node: nodes.For) -> _Statement:
             bind(inner := _Locals(names), item)
             return inner
 
-        items = [item for item in items if test(bound(item))] if test else items
+        items = [item for item in items if test(bound(item))] if test else list(items)
         for index, item in enumerate(items):
             inner, left = bound(item), len(items) - index
             if counts:
                 inner["loop"] = {"index": index + 1, "index0": index, "revindex": left, "revindex0": left - 1}
                 inner["loop"] |= {"first": index == 0, "last": left == 1, "length": len(items)}
+                inner["loop"] |= {"previtem": items[index - 1]} if index else {}
+                inner["loop"] |= {"nextitem": items[index + 1]} if left > 1 else {}
             body(inner, page)
         if not items:
-            otherwise(names, page)
+            otherwise(_Locals(names), page)
 
     return run
 
@@ -308,7 +319,11 @@ def _binder(target: nodes.Node) -> Callable[[_Locals, Any], None]:
     parts = [_binder(item) for item in target.items]
 
     def unpack(names: _Locals, value: Any) -> None:
-        for bind, item in zip(parts, value, strict=True):
+        items = list(value.values()) if isinstance(value, dict) and list(value) == library.GROUP_KEYS else value
+        if not isinstance(items, list) or len(items) != len(parts):
+            hint = "; to loop over a mapping's keys and values, add `.items()`" * isinstance(value, str)
+            raise ExpressionError(f"{described(value)} cannot be split into {len(parts)} names{hint}")
+        for bind, item in zip(parts, items, strict=True):
             bind(names, item)
 
     return unpack

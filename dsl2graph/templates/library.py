@@ -1,6 +1,9 @@
 """The filters, tests, functions and methods that a template may call."""
 
 import json
+import math
+import re
+import string
 from collections.abc import Callable, Iterable, Iterator, Set, ValuesView
 from functools import partial
 from typing import Any
@@ -13,25 +16,27 @@ from dsl2graph.templates.operators import (
     COMPARISONS,
     ExpressionError,
     Unset,
-    allow,
     described,
     field,
     modulo,
-    size_of,
     truth,
 )
+from dsl2graph.templates.sizes import allow, size_of
 from dsl2graph.templates.tables import from_csv
 from dsl2graph.values import to_number, to_text
 
 Function = Callable[..., Any]
 
+GROUP_KEYS = ["grouper", "list"]  # of what `groupby` gives, which also unpacks as a pair
+
 _NO_DEFAULT = object()
 _TEXT_FILTERS = (
-    "capitalize center e escape forceescape indent lower replace striptags title trim truncate upper wordcount wordwrap"
+    "capitalize center e escape forceescape indent lower replace striptags title trim truncate upper "
+    "urlize wordcount wordwrap"
 )
 _OTHER_FILTERS = (
-    "abs batch count dictsort filesizeformat first groupby items last length list map max min reject rejectattr "
-    "reverse round safe select selectattr slice sort unique urlencode"
+    "abs batch count dictsort filesizeformat first items last length list map max min random reject rejectattr "
+    "reverse round safe select selectattr slice sort unique urlencode xmlattr"
 )
 
 
@@ -62,15 +67,18 @@ def _replaced_size(text: str, old: Any, new: Any, count: Any = None) -> int:
 # For each call that can make much out of little: the size that it would build.
 _GROWTH: dict[str, Callable[..., float]] = {
     "batch": lambda value, linecount, fill_with=None: 0 if fill_with is None else linecount * size_of([fill_with]),
-    "center": lambda text, width=80: width,
+    "center": lambda text, width=80, fill="": width,
     "indent": lambda text, width=4, first=False, blank=False: (len(text.splitlines()) + 1) * _width(width),
-    "list": lambda value: len(value) * limits.ITEM_SIZE,
     "replace": _replaced_size,
     "round": lambda value, precision=0, method="": abs(precision) * limits.BUILT_SIZE / 100,
     "slice": lambda value, slices, fill_with=None: slices * 4 * size_of([fill_with]),
+    "urlize": lambda text, *args, **named: len(text) * (1 + size_of([args and list(args), named])) / 4,
     "wordwrap": lambda text, width=79, break_long_words=True, wrapstring="", **_: len(text) * len(wrapstring or ""),
-    "zfill": lambda text, width: width,
+    **dict.fromkeys(["ljust", "rjust", "zfill"], lambda text, width, fill="": width),
+    **dict.fromkeys(["split", "rsplit"], lambda text, sep=None, maxsplit=-1: text.count(sep or " ") * limits.ITEM_SIZE),
+    "splitlines": lambda text, keepends=False: text.count("\n") * limits.ITEM_SIZE,
 }
+_BY_ITEM = {"batch", "groupby", "list", "map", "max", "min", "reject", "select", "slice", "sort", "unique"}
 
 
 def _guarded(name: str, call: Function, prints: bool = False) -> Function:
@@ -78,6 +86,8 @@ def _guarded(name: str, call: Function, prints: bool = False) -> Function:
 
     def apply(value: Any, /, *args: Any, **named: Any) -> Any:
         value = to_text(value) if prints else value
+        if name in _BY_ITEM and isinstance(value, str):
+            allow(len(value) * limits.ITEM_SIZE)
         if growth:
             allow(growth(value, *args, **named))
         try:
@@ -97,7 +107,10 @@ def _as_data(result: Any) -> Any:
     items, size = [], 0
     for item in result:
         items.append(item := _as_data(item) if isinstance(item, tuple | Undefined) else item)
-        allow(size := size + limits.ITEM_SIZE + (len(item) if isinstance(item, str | list) else 0))
+        grown = size + limits.ITEM_SIZE + (len(item) if isinstance(item, str | list) else 0)
+        if grown >> 16 != size >> 16:  # now and then, since an iterator may make its items as it goes
+            allow(grown, counted=size >> 16 << 16)
+        size = grown
     return items
 
 
@@ -107,8 +120,29 @@ def _stock_filter(name: str, value: Any, /, *args: Any, **named: Any) -> Any:
     return _STOCK.call_filter(name, value, args, named, context=_CONTEXT)
 
 
-def _convert(kind: type, value: Any, default: Any = _NO_DEFAULT) -> Any:
+def _grouped(value: Any, /, *args: Any, **named: Any) -> list[dict[str, Any]]:
+    return [dict(zip(GROUP_KEYS, group, strict=True)) for group in _stock_filter("groupby", value, *args, **named)]
+
+
+class _Formatter(string.Formatter):
+    """`str.format` for plain fields, since `{0.name}` would look at Python's attributes."""
+
+    def get_field(self, field_name: str, args: Any, kwargs: Any) -> Any:
+        value = field(list(args), int(field_name)) if field_name.isdecimal() else field(kwargs, field_name, "`format`")
+        return value if type(value) in (int, float) else to_text(value), field_name
+
+    def format_field(self, value: Any, format_spec: str) -> Any:
+        allow(size_of(value) + sum(map(float, re.findall(r"\d+", format_spec))))
+        return format(value, format_spec)
+
+
+def _convert(kind: type, value: Any, default: Any = _NO_DEFAULT, base: int = 10) -> Any:
     number = to_number(value) if isinstance(value, str) else value
+    if base != 10 and isinstance(value, str):
+        try:
+            number = int(value[:1000], base)
+        except ValueError:
+            number = None
     if isinstance(number, int | float):
         return kind(number)
     if default is _NO_DEFAULT:
@@ -142,15 +176,26 @@ def _to_json(value: Any, indent: int | None = None) -> str:
 
 def _from_json(text: str) -> Any:
     try:
-        return json.loads(text.removeprefix("\ufeff"))
-    except json.JSONDecodeError as failure:
+        return json.loads(text.removeprefix("\ufeff"), parse_float=_finite, parse_constant=_finite)
+    except (ValueError, RecursionError) as failure:
         raise ExpressionError(f"{described(text)} is not JSON: {failure}") from None
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a number that JSON can hold")
+    return number
+
+
+def _has_affix(has: Function, text: str, affixes: Any, /, *bounds: int) -> Any:
+    return has(text, tuple(affixes) if isinstance(affixes, list) else affixes, *bounds)
 
 
 def _range(*bounds: int) -> list[int]:
     if range(*bounds)[limits.REPEATS :]:
         raise ExpressionError(f"`range` would give more than the limit of {limits.REPEATS:,} numbers")
-    return list(range(*bounds))
+    allow(len(numbers := range(*bounds)) * (limits.ITEM_SIZE + size_of(max(bounds, key=abs))))
+    return list(numbers)
 
 
 def default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
@@ -161,6 +206,7 @@ def default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
 FILTERS: dict[str, Function] = {
     **{name: _guarded(name, partial(_stock_filter, name), prints=True) for name in _TEXT_FILTERS.split()},
     **{name: _guarded(name, partial(_stock_filter, name)) for name in _OTHER_FILTERS.split()},
+    "attr": field,
     "count": len,
     "d": default,
     "default": default,
@@ -168,6 +214,7 @@ FILTERS: dict[str, Function] = {
     "format": lambda text, /, *args, **named: modulo(to_text(text), named or list(args)),
     "from_csv": _guarded("from_csv", from_csv, prints=True),
     "from_json": _guarded("from_json", _from_json, prints=True),
+    "groupby": _guarded("groupby", _grouped),
     "int": partial(_convert, int),
     "join": _join,
     "length": len,
@@ -211,13 +258,16 @@ TESTS: dict[str, Function] = {
 vars(_GUARDED).update(filters=FILTERS, tests=TESTS)
 
 _TEXT_METHODS = (
-    "capitalize count endswith find isdigit lower lstrip removeprefix removesuffix replace rsplit rstrip split "
-    "splitlines startswith strip title upper zfill"
+    "capitalize casefold center count find index isalnum isalpha isdigit islower isnumeric isspace isupper "
+    "ljust lower lstrip partition removeprefix removesuffix replace rfind rjust rpartition rsplit rstrip split "
+    "splitlines strip title upper zfill"
 )
 METHODS: dict[tuple[type, str], Function] = {
     **{(str, name): _guarded(name, getattr(str, name)) for name in _TEXT_METHODS.split()},
     **{(dict, name): _guarded(name, getattr(dict, name)) for name in ("get", "items", "keys", "values")},
     (list, "count"): list.count,
     (list, "index"): list.index,
+    (str, "format"): _Formatter().format,
+    **{(str, name): partial(_has_affix, getattr(str, name)) for name in ("startswith", "endswith")},
     (str, "join"): lambda separator, values: _join(values, separator),
 }

@@ -8,9 +8,11 @@ from typing import Any
 
 from dsl2graph import limits
 from dsl2graph.errors import suggest
+from dsl2graph.templates.sizes import allow, joined_lists, size_of
 from dsl2graph.values import TYPE_WORDS, TYPES, brief
 
 TRUTH_HINT = "use `output_schema: boolean`, compare it (`== 'yes'`), or test `len(x) > 0`"
+LENGTH_WORDS = "length", "len", "size", "count"
 
 _NUMBERS = (int, float)  # bool is an int
 _WIDTHS = re.compile(r"%[-#0 +]*(\*|\d*)(?:\.(\*|\d*))?")
@@ -46,42 +48,20 @@ def field(value: Any, key: Any, name: str = "the value") -> Any:
         if -len(value) <= key < len(value):
             return value[key]
         raise Unset(f"{name} has no item {key}: its length is {len(value)}")
-    raise Unset(f"{name} is {described(value)}, which has no field `{key}`")
+    hint = "; write `len(x)`" * (key in LENGTH_WORDS and isinstance(value, list | str))
+    raise Unset(f"{name} is {described(value)}, which has no field `{key}`{hint}")
 
 
-def allow(size: float) -> None:
-    if size > limits.BUILT_SIZE:
-        raise ExpressionError(f"the value would be larger than the limit of {limits.BUILT_SIZE:,} characters")
-
-
-def size_of(value: Any) -> int:
-    """Roughly the length of `value` as JSON. A part that stands in it twice counts twice, but is walked once."""
-    known: dict[int, int] = {}
-
-    def measure(part: Any, depth: int) -> int:
-        if isinstance(part, str):
-            return len(part)
-        if not isinstance(part, list | dict):
-            return 0
-        if depth > limits.NESTING:
-            raise ExpressionError(f"the value nests more than {limits.NESTING} levels deep")
-        if id(part) not in known:
-            items = part.values() if isinstance(part, dict) else part
-            known[id(part)] = len(part) * limits.ITEM_SIZE + sum(measure(item, depth + 1) for item in items)
-        return known[id(part)]
-
-    return measure(value, 0)
-
-
-def bounded(container: Any) -> Any:
-    """Guards against doubling, as in `[x, x]` over and over. With fewer than two containers inside there is none."""
-    items = container.values() if isinstance(container, dict) else container
-    if len([item for item in items if type(item) in (list, dict)]) > 1:
-        allow(size_of(container))
-    return container
+def sliced(value: Any, *bounds: Any) -> Any:
+    if not isinstance(value, list | str) or not all(bound is None or type(bound) is int for bound in bounds):
+        raise ExpressionError(f"only text and lists can be sliced, by whole numbers; this is {described(value)}")
+    allow(len(range(len(value))[slice(*bounds)]) * (limits.ITEM_SIZE if isinstance(value, list) else 1))
+    return value[slice(*bounds)]
 
 
 def _number(value: Any) -> Any:
+    if isinstance(value, complex):
+        raise ExpressionError("a negative number has no such power")
     too_large = value.bit_length() > limits.NUMBER_BITS if type(value) is int else not math.isfinite(value)
     if too_large:
         raise ExpressionError("the number would be larger than the limit")
@@ -93,7 +73,10 @@ def _arithmetic(symbol: str, operate: Callable[[Any, Any], Any]) -> Callable[[An
         if not (isinstance(left, _NUMBERS) and isinstance(right, _NUMBERS)):
             hint = "; join text with `~`, or convert it with `| int` or `| float`" * (str in (type(left), type(right)))
             raise ExpressionError(f"`{symbol}` cannot take {described(left)} and {described(right)}{hint}")
-        return _number(operate(left, right))
+        try:
+            return _number(operate(left, right))
+        except OverflowError:
+            return _number(math.inf)
 
     return apply
 
@@ -104,10 +87,11 @@ _remainder = _arithmetic("%", operator.mod)
 
 
 def _add(left: Any, right: Any) -> Any:
-    if type(left) is type(right) and type(left) in (str, list):
-        allow((length := len(left) + len(right)) * (limits.ITEM_SIZE if type(left) is list else 1))
-        # Measuring a long list each time that it grows would make a loop quadratic.
-        return bounded(left + right) if type(left) is list and length <= 16 else left + right
+    if type(left) is list and type(right) is list:
+        return joined_lists(left, right)
+    if type(left) is str and type(right) is str:
+        allow(len(left) + len(right))
+        return left + right
     return _sum(left, right)
 
 
@@ -125,6 +109,7 @@ def modulo(left: Any, right: Any) -> Any:
     widths = [width for pair in _WIDTHS.findall(re.sub(r"%\([^)]*\)", "%", left)) for width in pair if width]
     allow(math.inf if "*" in widths else sum(map(float, widths)))
     allow(size_of(right) * (left.count("%") if isinstance(right, dict) else 1))
+    allow(len(left))
     return left % (tuple(right) if isinstance(right, list) else right)
 
 

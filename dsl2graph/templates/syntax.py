@@ -1,5 +1,6 @@
 """Text to Jinja's syntax tree."""
 
+import math
 import re
 from typing import Literal
 
@@ -15,6 +16,19 @@ Mode = Literal["text", "value", "expression", "condition"]
 _SYNTAX = Environment(comment_start_string="\0{#", comment_end_string="#}\0", keep_trailing_newline=True)
 _IN_PLACEHOLDER = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[{}]""", re.DOTALL)
 _IN_EXPRESSION = re.compile(r"""\{\{|\\.|['"]""", re.DOTALL)
+_TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
+_TAG_WORD = re.compile(r"\{%[-+]?\s*(\w+)")
+_RAW = re.compile(r"\{%-?\s*raw\s*-?%\}.*?(?:endraw\s*-?%\}|\Z)", re.DOTALL)
+_AROUND_TAG = {"if": ("", "{% endif %}"), "elif": ("{% if 0 %}", "{% endif %}"), "for": ("", "{% endfor %}")}
+_UNCLOSED = re.compile(r"^Unexpected end of template.*needs to be closed is '(\w+)'")
+_JARGON = {
+    "'end of print statement'": "'}}'",
+    "'end of statement block'": "'%}'",
+    "unexpected 'end of template'": "the text ends too soon",
+    "unexpected end of template": "the text ends too soon",
+    "expected token": "expected",
+    "unexpected char": "unexpected character",
+}
 _OTHER_LANGUAGES = {
     "&&": "and",
     "||": "or",
@@ -30,6 +44,9 @@ _OTHER_LANGUAGES = {
     "＞": ">",
     "＜": "<",
     "＝": "=",
+    "｜": "|",
+    "。": ".",
+    "！": "!",
 }
 
 
@@ -44,7 +61,9 @@ def parse(text: str, mode: Mode, data_is_variable: bool) -> nodes.Node:
     try:
         tree = _template(text, mode) if mode in ("text", "value") else _expression(text)
     except TemplateSyntaxError as failure:
-        raise BadSyntax(str(failure.message).rstrip("."), _hint(text, str(failure.message))) from None
+        message = _plain(str(failure.message))
+        tag = _failing_tag(text, failure) if mode in ("text", "value") else ""
+        raise BadSyntax(message, _hint(tag or text, message), re.split(r"""['"\\\n]""", tag[:60])[0].strip()) from None
     except RecursionError:
         raise _too_deep() from None
     except BadSyntax:
@@ -59,6 +78,43 @@ def parse(text: str, mode: Mode, data_is_variable: bool) -> nodes.Node:
             prefixes = {"steps", "data"} - bound - ({"data"} if data_is_variable else set())
             return _JoinNames(prefixes).visit(tree)  # type: ignore[no-any-return]
     raise _too_deep()
+
+
+def _plain(message: str) -> str:
+    """Jinja's message, without the words of its lexer."""
+    if unclosed := _UNCLOSED.search(message):
+        return f"`{{% {unclosed[1]} %}}` has no `{{% end{unclosed[1]} %}}`"
+    for jargon, plain in _JARGON.items():
+        message = message.replace(jargon, plain)
+    return re.sub(r" at \d+$", "", message[:1].lower() + message[1:]).rstrip(".")
+
+
+def _failing_tag(text: str, failure: TemplateSyntaxError) -> str:
+    """The tag at fault. Jinja gives only a line, and for what is never closed, the last line."""
+    tags = [match[0] for match in _TAG.finditer(_RAW.sub("", text))]
+    if unclosed := _UNCLOSED.search(str(failure.message)):
+        opened = []
+        for tag in tags:
+            if _word(tag) == unclosed[1]:
+                opened.append(tag)
+            elif _word(tag) == f"end{unclosed[1]}":
+                del opened[-1:]
+        return "".join(opened[-1:])
+    for tag in tags:
+        word = _word(tag)
+        if word and f"unknown tag '{word}'" in str(failure.message):
+            return tag
+        if word != "else" and not word.startswith("end"):
+            before, after = _AROUND_TAG.get(word, ("", ""))
+            try:
+                _SYNTAX.parse(before + tag + after)
+            except (TemplateSyntaxError, RecursionError, ValueError):
+                return tag
+    return ""
+
+
+def _word(tag: str) -> str:
+    return match[1] if (match := _TAG_WORD.match(tag)) else ""
 
 
 def _too_deep() -> BadSyntax:
@@ -115,7 +171,11 @@ def _hint(text: str, message: str) -> str:
             return f"write `{meant}` for `{written}`"
     if "'='" in message:
         return "compare with `==`"
-    return "for literal braces, use {% raw %}...{% endraw %}" if "{{" in text else ""
+    if "'?'" in message:
+        return "write `a if test else b`"
+    if "'contains'" in message:
+        return "write `part in whole`"
+    return "for literal braces, use {% raw %}...{% endraw %}" if text.startswith("{{") else ""
 
 
 class _JoinNames(NodeTransformer):
@@ -134,4 +194,6 @@ class _JoinNames(NodeTransformer):
                 | nodes.Getitem(node=nodes.Name(name=prefix), arg=nodes.Const(value=name))
             ) if prefix in self.prefixes:
                 return nodes.Name(f"{prefix}.{name}", "load")
+            case nodes.Const(value=float(number)) if not math.isfinite(number):
+                raise BadSyntax("a number is too large")
         return super().generic_visit(node)

@@ -1,0 +1,59 @@
+"""Bounds on what one template may build."""
+
+from contextvars import ContextVar
+from typing import Any
+
+from dsl2graph import limits
+
+_SMALL = 10_000
+
+# What the template under evaluation has built so far, in all its values together.
+built: ContextVar[float] = ContextVar("built", default=0)
+
+
+class TooLarge(ValueError):
+    """A value or an amount of work that is over a limit."""
+
+
+def allow(size: float, counted: float = 0) -> None:
+    """Call before building a value of this size, of which `counted` was allowed earlier."""
+    if size > limits.BUILT_SIZE:
+        raise TooLarge(f"the value would be larger than the limit of {limits.BUILT_SIZE:,} characters")
+    built.set(total := built.get() + max(0, size - counted))
+    if total > limits.BUILT_IN_ALL:
+        raise TooLarge(f"the template would build more than the limit of {limits.BUILT_IN_ALL:,} characters in all")
+
+
+def size_of(value: Any) -> int:
+    """Roughly the length of `value` as JSON. A part that stands in it twice counts twice, but is walked once."""
+    known: dict[int, int] = {}
+
+    def measure(part: Any, depth: int) -> int:
+        if isinstance(part, str):
+            return len(part)
+        if not isinstance(part, list | dict):
+            return part.bit_length() // 3 if type(part) is int else 0
+        if depth > limits.NESTING:
+            raise TooLarge(f"the value nests more than {limits.NESTING} levels deep")
+        if id(part) not in known:
+            items = [*part, *part.values()] if isinstance(part, dict) else part
+            known[id(part)] = len(part) * limits.ITEM_SIZE + sum(measure(item, depth + 1) for item in items)
+        return known[id(part)]
+
+    return measure(value, 0)
+
+
+def bounded(container: Any) -> Any:
+    """Guards against doubling, as in `[x, x]` over and over. With fewer than two large parts there is none."""
+    items = container.values() if isinstance(container, dict) else container
+    if len([item for item in items if type(item) in (list, dict) or (type(item) is str and len(item) > _SMALL)]) > 1:
+        allow(size := size_of(container), counted=size)  # the parts are shared, not built
+    return container
+
+
+def joined_lists(left: list[Any], right: list[Any]) -> list[Any]:
+    allow((len(left) + len(right)) * limits.ITEM_SIZE)
+    # Measuring a long list each time that it grows by a little would make a loop quadratic.
+    if size_of(min(left, right, key=len)) > _SMALL:
+        allow(size := size_of([left, right]), counted=size)
+    return left + right
