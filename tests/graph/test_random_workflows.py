@@ -1,0 +1,101 @@
+"""Every way of running a random workflow agrees with the plain interpreter. SEEDS=2000 tries more."""
+
+import os
+import random
+from collections import Counter
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+
+import dsl2graph
+from tests.doubles import EchoModel
+from tests.graph.random_workflows import Interpreter, digest, valid_workflow
+
+seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 40))))
+
+
+class World:
+    """With `breaks`, each fragile call fails once, before it takes effect."""
+
+    def __init__(self, breaks=False):
+        self.calls = {"effect": [], "lookup": [], "boom": [], "model": [], "human": []}
+        self.broken, self.breaks = set(), breaks
+        lookup = dsl2graph.tool(self.tool("lookup"), name="lookup", read_only=True)
+        tools = {"effect": self.tool("effect"), "boom": self.tool("boom"), "lookup": lookup}
+        self.bindings = {"tools": tools, "model": EchoModel(hook=self.tool("model"))}
+
+    def tool(self, kind):
+        def call(text: str, fragile: bool = False):
+            if fragile and self.breaks and kind != "boom" and text not in self.broken:
+                self.broken.add(text)
+                raise ConnectionError("try again")
+            self.calls[kind].append(text)
+            if kind == "boom":
+                raise RuntimeError("boom")
+            return digest(text)
+
+        return call
+
+    def answer(self, prompt):
+        self.calls["human"].append(prompt)
+        return digest(prompt)
+
+    def agrees_with(self, expected):
+        for kind, calls in self.calls.items():
+            assert Counter(calls) == Counter(expected.calls[kind]), kind
+        for lane in {text.split(" ")[1] for text in expected.calls["effect"]}:
+            ours, theirs = (
+                [text for text in each.calls["effect"] if f"{lane}/".startswith(f"{text.split(' ')[1]}/")]
+                for each in (self, expected)
+            )
+            assert ours == theirs
+        return True
+
+
+@seeds
+@pytest.mark.parametrize("optimize", [True, False], ids=["optimised", "plain"])
+def test_a_graph_that_pauses_and_fails(seed, optimize, call):
+    workflow, written = valid_workflow(seed)
+    expected, chance = Interpreter(written), random.Random(seed)
+    world = World(breaks=seed % 2)
+    needs_checkpoints = world.breaks or expected.calls["human"]
+    checkpointer = InMemorySaver() if needs_checkpoints else None
+    graph = dsl2graph.compile(workflow, **world.bindings, checkpointer=checkpointer, optimize=optimize)
+    given = {}
+    while True:
+        try:
+            result = call(graph, "invoke", given, {"configurable": {"thread_id": "one"}})
+        except dsl2graph.StepError as error:
+            assert isinstance(error.__cause__, ConnectionError)
+            given = None
+            continue
+        if "__interrupt__" not in result:
+            break
+        question = chance.choice(result["__interrupt__"])
+        given = Command(resume={question.id: world.answer(question.value["prompt"])})
+    assert result == expected.outputs
+    assert world.agrees_with(expected)
+
+
+@seeds
+def test_a_durable_run_has_the_same_history_with_and_without_the_optimiser(seed, call, tmp_path):
+    workflow, written = valid_workflow(seed)
+    expected, histories = Interpreter(written), []
+    for optimize in (True, False):
+        world = World(breaks=optimize)
+        runner = dsl2graph.Runner(tmp_path / "runs.db", **world.bindings, optimize=optimize)
+        run = call(runner, "start", workflow)
+        while run.status != "completed":
+            if run.questions:
+                run = call(runner, "resume", run.id, world.answer(run.questions[-1].prompt), run.questions[-1].id)
+            else:
+                assert "try again" in run.error
+                run = call(runner, "resume", run.id)
+        assert run.outputs == expected.outputs
+        assert world.agrees_with(expected)
+        assert (history := runner.get(run.id).history) == run.history
+        done = [(each.key, each.output) for each in history if each.status == "completed"]
+        assert len(dict(done)) == len(done)
+        histories.append(dict(done))
+    assert histories[0] == histories[1]
