@@ -113,6 +113,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return _hint(nearest(name, names), names)
 
 
+def listed(names: Iterable[str]) -> str:
+    """As in "`a`, `b` or `c`"."""
+    *others, last = [f"`{name}`" for name in names]
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 def _hint(match: str | None, names: Collection[str]) -> str:
     if match:
         return f"did you mean `{match}`?"

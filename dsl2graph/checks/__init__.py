@@ -23,6 +23,7 @@ RULES = (
     names.reserved_inputs,
     types.unknown_fields,
     types.unknown_values,
+    types.cases_of_a_test,
     types.text_as_condition,
     types.mixed_types,
     types.missing_cases,

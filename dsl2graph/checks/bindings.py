@@ -11,6 +11,7 @@ from dsl2graph.flow.template import Template
 from dsl2graph.language.source import Problem, error, warning
 from dsl2graph.values import TYPE_WORDS, TYPES, Mismatch, Schema, conform
 
+_PARAMS = "params", "tool_params"
 _CONTAINERS = {"array", "object"}
 
 
@@ -59,12 +60,14 @@ def wrong_parameters(subject: Subject) -> Iterator[Problem]:
 def _parameters(subject: Subject, step: ToolStep | SubWorkflow, callee: str, schema: Schema) -> Iterator[Problem]:
     fields = schema.get("properties", {})
     missing = [name for name in schema.get("required", ()) if name not in step.params]
+    missing = [name for name in missing if not {f"rejected {key}" for key in (name, *_PARAMS)} & step.places.keys()]
     for name, template in step.params.items():
         if name in fields:
             if problem := _mistyped(subject, step, template, fields[name], f"`{name}` of {callee}"):
                 yield error("wrong-parameter", template.place, problem)
         elif schema.get("additionalProperties") is False:
-            missing = [other for other in missing if other != nearest(name, fields)]
+            meant = nearest(name, fields)
+            missing = [other for other in missing if other != meant]
             message = f"{callee} has no parameter `{name}`"
             yield error("unknown-parameter", step.at(f"params.{name}"), message, suggest(name, fields))
     for name in missing:

@@ -34,7 +34,11 @@ def unknown_names(subject: Subject) -> Iterator[Problem]:
         elif read.key in steps:
             hint = f"write `steps.{read.key}.output`, or give that step `store_to: {read.key}`"
         elif read.use in ("compare", "test") and not meant and not read.literals:
-            hint = "write `true` or `false`" if read.key in ("yes", "no") else f"{hint}; text needs quotes"
+            hint = (
+                "write `true` or `false`, or put text in quotes"
+                if read.key in ("yes", "no")
+                else f"{hint}; text needs quotes"
+            )
         # A guard on a name that is one letter off would hide the slip for ever.
         report = warning if read.guarded and not meant else error
         yield report("unknown-name", place, f"nothing sets `{read.key}`", hint, (read.key,))

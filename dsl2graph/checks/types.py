@@ -58,6 +58,14 @@ def unknown_values(subject: Subject) -> Iterator[Problem]:
                 yield error("unknown-value", place, message, suggest(value, allowed), (value,))
 
 
+def cases_of_a_test(subject: Subject) -> Iterator[Problem]:
+    for switch in subject.steps:
+        if isinstance(switch, Switch) and switch.value.compiled.type == "boolean":
+            for value in [value for value in _cases(switch) if value.lower() not in ("true", "false")]:
+                message = f"`{switch.id}` tests something that is never {brief(value)}"
+                yield error("unknown-value", switch.at(f"case {value}"), message, "write `true` or `false`")
+
+
 def _allowed(use: Use) -> list[str]:
     return ["true", "false"] if use.types == {"boolean"} else [*dict.fromkeys(map(to_text, use.allowed or ()))]
 
@@ -108,6 +116,8 @@ def mixed_types(subject: Subject) -> Iterator[Problem]:
             use.types <= _NUMBERS and others == {"string"}
         ):
             message = f"`{read}` is {_what(use)}, so comparing it with {TYPE_WORDS[min(others)]} will fail"
+        elif read.use == "number" and use.types == {"string"}:
+            message = f"`{read}` is text, so arithmetic on it will fail"
         elif is_over and not use.types & {"array", None}:
             message = f"`{read}` is {_what(use)}, so looping over it will fail"
         else:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dsl2graph.errors import listed
 from dsl2graph.flow.drafts import Draft
 from dsl2graph.flow.steps import (
     END,
@@ -66,20 +67,21 @@ class Actions:
         return replace(default or ModelChoice(), **keys.model_dump(exclude_none=True)) if keys else default
 
     def agent(self, keys: k.AgentKeys, nodes: dict[str, Node], base: AgentDefinition) -> AgentDefinition:
-        listed = zip(keys.tools or [], nodes["tools"].entries() if keys.tools else [], strict=True)
+        named = zip(keys.tools or [], nodes["tools"].entries() if keys.tools else [], strict=True)
         return AgentDefinition(
             description=base.description or keys.description,
             system=self.template(nodes["system"], "text") if "system" in nodes else base.system,
             model=self.model_choice(nodes.get("model"), base.model),
             tools=tuple(dict.fromkeys([*base.tools, *(keys.tools or [])])),
             max_iterations=keys.max_iterations or base.max_iterations,
-            places=base.places | {name: node.place for name, node in listed},
+            places=base.places | {name: node.place for name, node in named},
         )
 
     def step(self, draft: Draft) -> Step:
         nodes, keys = draft.nodes, draft.keys
         common: dict[str, Any] = {"id": draft.id, "place": draft.node.key_place, **draft.variables}
         common["places"] = {key: node.place for key, node in nodes.items()}
+        common["places"] |= {f"rejected {node.place.path[-1]}": node.key_place for node in draft.rejected}
         if "params" in nodes:
             common["places"] |= {f"params.{name}": node.key_place for name, node in nodes["params"].items()}
         if "cases" in nodes:
@@ -91,7 +93,7 @@ class Actions:
             message = "`on_error: retry` is for model and tool steps"
             self.problems.append(error("misplaced-key", nodes["on_error"].place, message, "put it on the calls inside"))
         if isinstance(keys, k.ConditionKeys | k.SwitchKeys):
-            for key in draft.variables:
+            for key in [key for key in draft.variables if key in nodes]:
                 message = f"a {draft.kind} has no output for `{key}`"
                 self.problems.append(error("misplaced-key", nodes[key].key_place, message, "use a `value` step"))
         return self._action(draft, common) or Broken(**common)
@@ -180,6 +182,6 @@ class Actions:
             message = f"`{given[1]}` cannot stand with `{given[0]}`"
             self.problems.append(error("conflicting-keys", draft.nodes[given[1]].key_place, message, "keep one"))
         elif required and not given:
-            message = f"a {draft.kind} step needs {' or '.join(f'`{key}`' for key in choices)}"
+            message = f"a {draft.kind} step needs {listed(choices)}"
             self.problems.append(error("missing-key", draft.node.key_place, message))
         return given[0] if given else None

@@ -11,7 +11,7 @@ from dsl2graph.language.source import Problem, error, warning
 from dsl2graph.templates import ITEM, Read
 from dsl2graph.values import TYPE_WORDS, TYPES, Schema
 
-_USE_TYPES = {"test": "boolean", "loop": "array", "number": "number"}
+_USE_TYPES = {"test": "boolean", "loop": "array", "number": "number", "numeric": "number"}
 
 
 def complete(flow: Flow, problems: list[Problem]) -> Flow:

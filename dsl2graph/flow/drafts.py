@@ -1,15 +1,18 @@
 """Every step as written, wherever it stands, with its arms still as names."""
 
+import re
 from dataclasses import dataclass, field
 
 from dsl2graph import limits
 from dsl2graph.flow.steps import DEFAULT, ERROR, EXITS, FALSE, TIMEOUT, TRUE
 from dsl2graph.language.document import Node, Unreadable
 from dsl2graph.language.keys import KINDS, StepKeys, SuccessKeys, as_written
-from dsl2graph.language.reading import kind_of, read, wrong_type
+from dsl2graph.language.reading import kind_of, read, step_keys, wrong_type
 from dsl2graph.language.source import Place, Problem, error
 
 ERROR_WORDS = "fail", "retry", "ignore"
+_VARIABLE_KEYS = "store_to", "append_to"
+_MEANT_VARIABLE = re.compile(r"(?:data\.)?(?!(?:steps|inputs)\b)\b(\w+)")
 _ARM_LABELS = {"on_true": TRUE, "on_false": FALSE, "default": DEFAULT, "on_error": ERROR, "on_timeout": TIMEOUT}
 
 
@@ -36,6 +39,13 @@ class Draft:
     then: list[Entry] = field(default_factory=list)
     members: list[list[Entry]] = field(default_factory=list)  # its branches, or its one body
 
+    @property
+    def rejected(self) -> list[Node]:
+        """The values that could not be read, each of which has been reported."""
+        read = {node.place.path for node in self.nodes.values()}
+        written = self.node.items() if isinstance(self.node.value, dict) else ()
+        return [node for _, node in written if node.place.path not in read and node.value is not None]
+
 
 class Drafts:
     def __init__(self, steps: Node, problems: list[Problem], depth: int) -> None:
@@ -52,6 +62,10 @@ class Drafts:
 
     def _step(self, node: Node, depth: int, key: str | None = None) -> Entry:
         check_size(len(self.by_id) + 1, depth, node.key_place)
+        if key is None and (name := _lone_key(node)):
+            hint = f"write `- id: {name}`, with the other keys under it"
+            self.problems.append(error("missing-key", node[name].key_place, "a step in a list needs an `id`", hint))
+            return self._step(node[name], depth, name)
         draft = Draft(self._id(node, key), len(self.by_id), node)
         self.by_id[draft.id] = draft
         if isinstance(node.value, dict):
@@ -91,7 +105,10 @@ class Drafts:
                 if draft.nodes.setdefault(key, node) is not node:
                     message = f"`{node.place.path[-1]}` stands both on the step and under `on_success`"
                     self.problems.append(error("duplicate-key", node.key_place, message, "keep one"))
-        draft.variables = {k: as_written(n.value) for k, n in draft.nodes.items() if k in ("store_to", "append_to")}
+        draft.variables = {k: as_written(n.value) for k, n in draft.nodes.items() if k in _VARIABLE_KEYS}
+        for node in draft.rejected:  # `data.x` or `{{ x }}` still shows which variable was meant
+            if node.place.path[-1] in _VARIABLE_KEYS and (meant := _MEANT_VARIABLE.search(str(node.value))):
+                draft.variables.setdefault(str(node.place.path[-1]), meant[1])
 
     def _read_links(self, draft: Draft, depth: int) -> None:
         # In written order, since a step's position decides whether an arm jumps back to it.
@@ -120,6 +137,14 @@ class Drafts:
             else:
                 self.problems.append(wrong_type(node, "this", "a step or a step's id"))
         return entries
+
+
+def _lone_key(node: Node) -> str | None:
+    """The `a` of `- a: {prompt: ...}`."""
+    match list(node.value.items()) if isinstance(node.value, dict) else []:
+        case [(str(key), dict())] if key not in step_keys():
+            return key
+    return None
 
 
 def check_size(steps: int, depth: int, place: Place) -> None:

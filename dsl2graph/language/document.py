@@ -18,6 +18,7 @@ MOST_REPAIRS = 20
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,999})")
 _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _SURROGATE_PAIR = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 # `#12`, `#{{ n }}` and a prompt's `#tag` are meant as text. Other comments often have no space after the `#`.
 _CUT_TEXT = re.compile(r" #(?=[0-9{])")
@@ -71,13 +72,13 @@ class Node:
 def from_text(source: Source, problems: list[Problem]) -> Node:
     """Parse the source. A slip with an obvious fix is reported and repaired, so that checking goes on."""
     lines = list(source.lines) if re.search("[\x85\u2028\u2029]", source.text) is None else None
-    text = source.text
+    text, is_json = source.text, source.text.lstrip()[:1] == "{"
     for _ in range(MOST_REPAIRS):
         builder = _Builder(source)
         try:
-            root = builder.build(_SURROGATE_PAIR.sub(_join_surrogates, text) if text.lstrip()[:1] == "{" else text)
+            root = builder.build(_JSON_STRING.sub(_join_surrogates, text) if is_json and "\\u" in text else text)
         except (yaml.YAMLError, UnicodeError) as failure:
-            problem, repaired = diagnose_syntax(failure, lines or source.lines)
+            problem, repaired = diagnose_syntax(failure, lines or source.lines, is_json)
             if repaired is None or lines is None or problem.place.span is None:
                 break
             problems.append(problem)
@@ -110,9 +111,13 @@ def _plain(value: Any) -> Any:
         raise Unreadable(error("wrong-type", Place(), f"the workflow holds something that is {mismatch}")) from None
 
 
-def _join_surrogates(match: re.Match[str]) -> str:
-    """JSON escapes an emoji as two surrogates, which YAML refuses."""
-    return f"\\U{ord(bytes.fromhex(match[1] + match[2]).decode('utf-16-be')):08x}" if match[1] else match[0]
+def _join_surrogates(string: re.Match[str]) -> str:
+    """JSON escapes an emoji as two surrogates, which YAML refuses. Spaces after the string keep the columns."""
+
+    def joined(match: re.Match[str]) -> str:
+        return f"\\U{ord(bytes.fromhex(match[1] + match[2]).decode('utf-16-be')):08x}" if match[1] else match[0]
+
+    return _SURROGATE_PAIR.sub(joined, string[0]).ljust(len(string[0]))
 
 
 @dataclass

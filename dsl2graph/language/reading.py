@@ -18,6 +18,8 @@ K = TypeVar("K", bound=Keys)
 
 _MAY_BE_NULL = ("value", "default")
 _KEY_HINTS = {
+    **dict.fromkeys(["if", "when"], "put this step in the `on_true` of a `condition` step"),
+    "additionalProperties": "fields take only a part of JSON Schema; delete it",
     **dict.fromkeys(["temperature", "max_tokens"], "put it under `model`, beside the model's `name`"),
     **dict.fromkeys(["depends_on", "needs"], "a list runs in written order; use `then` to jump"),
     **dict.fromkeys(["api_key", "base_url"], "a workflow cannot set this; use the environment"),
@@ -64,7 +66,9 @@ def wrong_type(node: Node, what: str, wanted: str) -> Problem:
     if isinstance(node.value, str) and "：" in node.value and "mapping" in wanted:
         return error("full-width-colon", node.place, f"{what} has a full-width colon", FULL_WIDTH_HINT)
     hint = "put it in quotes" if wanted == "text" else ""
-    if what == "a field":
+    if what == "a workflow":
+        hint = "give it a `name`, and put its steps under `nodes`"
+    elif what == "a field":
         wanted, hint = "a type name or a mapping", "for a default value, write `{default: ...}`"
     return error("wrong-type", node.place, f"{what} must be {wanted}, not {brief(node.value, 40)}", hint)
 
@@ -91,7 +95,7 @@ def kind_of(node: Node, problems: list[Problem]) -> str | None:
 def _plain_kind(node: Node, candidates: list[str]) -> str | None:
     given = [key for key, value in node.value.items() if value is not None or key == "value"]
     for guess in (False, True):  # an empty or misspelt key still shows the kind, and `read` reports it
-        keys = {(_meant(key, _step_keys()) or key) for key in node.value} if guess else set(given)
+        keys = {(_meant(key, step_keys()) or key) for key in node.value} if guess else set(given)
         keys = {SPELLINGS.get(key, key) for key in keys}
         if kind := next((kind for kind in candidates if keys.intersection(KINDS[kind][1])), None):
             return kind
@@ -101,7 +105,8 @@ def _plain_kind(node: Node, candidates: list[str]) -> str | None:
 def _meant(written: str, known: Collection[str]) -> str | None:
     if written in known:
         return written
-    return next((key for key in HABITS.get(written, ()) if key in known), None) or nearest(written, known)
+    habit = next((key for key in HABITS.get(written, ()) if key in known), None)
+    return habit or (None if written in _KEY_HINTS or "：" in written else nearest(written, known))
 
 
 def _known_keys(model: type[Keys], node: Node, what: str, problems: list[Problem]) -> dict[str, Node]:
@@ -114,10 +119,10 @@ def _known_keys(model: type[Keys], node: Node, what: str, problems: list[Problem
                 message = f"`{written}` and `{nodes[key].place.path[-1]}` are the same key"
                 problems.append(error("duplicate-key", child.key_place, message, "keep one"))
                 continue
-        elif written in _step_keys() and what.endswith("step"):
+        elif written in step_keys() and what.endswith("step"):
             problems += [] if child.value is None else [_misplaced(written, child, what)]
         else:
-            meant = None if "：" in written or written in _KEY_HINTS else _meant(written, spellings)
+            meant = _meant(written, spellings)
             hint = f"did you mean `{meant}`?" if meant else _key_hint(written, child, model)
             problems.append(error("unknown-key", child.key_place, f"{what} has no key `{written}`", hint))
             taken = meant and (spellings[meant] in nodes or spellings[meant] in present)
@@ -132,9 +137,8 @@ def _key_hint(written: str, node: Node, model: type[Keys]) -> str:
         return FULL_WIDTH_HINT
     if node.value is None:
         return "put a space after the key's colon" if ":" in written else "quote text that has a comma in it"
-    if written in ("if", "when"):
-        return "put this step in the `on_true` of a `condition` step"
-    return _KEY_HINTS.get(written) or suggest("", key_names(model))
+    otherwise = "a parameter goes under `params`" if "params" in model.model_fields else suggest("", key_names(model))
+    return _KEY_HINTS.get(written, otherwise)
 
 
 def _misplaced(key: str, node: Node, what: str) -> Problem:
@@ -158,5 +162,5 @@ def _spellings(model: type[Keys]) -> dict[str, Any]:
 
 
 @cache
-def _step_keys() -> frozenset[str]:
+def step_keys() -> frozenset[str]:
     return frozenset(key for model, _ in KINDS.values() for key in _spellings(model))

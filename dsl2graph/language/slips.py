@@ -1,6 +1,7 @@
 """The YAML slips that people really make, each named with its fix."""
 
 import re
+from itertools import islice
 
 import yaml
 
@@ -8,9 +9,10 @@ from dsl2graph.language.source import Place, Problem, Span, error
 
 FULL_WIDTH_HINT = "use the ASCII colon `:` and a space after it"
 
-_FULL_WIDTH_KEY = re.compile(r"[ -]*[\w.-]+ *(：)")
+_FULL_WIDTH_KEY = re.compile(r"[ -]*+[\w.-]+ *(：)")
 _GLUED_KEY = re.compile(r"[ -]*[A-Za-z_]+(:)(?=[^\s/])")
-_PLAIN_VALUE = re.compile(r"[ -]*[\w.-]+: +(\S.*?)\s*")
+_GLUED_DASH = re.compile(r" *(-)(?=[^\W\d])")
+_PLAIN_VALUE = re.compile(r"[ -]*+[\w.-]++: +(\S.*)")
 _CLOSED_EARLY = re.compile(r"""('[^']*'|"[^"\\]*"|\[[^][]*\]|\{[^{}]*\}) *[^\s#,\]}]|\*\*""")
 _ODD_INDENT = re.compile(r"[ -]*([\t\u3000\xa0])")
 
@@ -20,28 +22,40 @@ def unquoted_template(span: Span, text: str) -> Problem:
     return error("unquoted-template", Place((), span), message, f"put it in quotes: {_quoted(text)}")
 
 
-def diagnose_syntax(failure: Exception, lines: list[str]) -> tuple[Problem, str | None]:
+def diagnose_syntax(failure: Exception, lines: list[str], is_json: bool) -> tuple[Problem, str | None]:
     """Name the cause of a parser error and, where the fix is certain, give its line repaired."""
     if not isinstance(failure, yaml.MarkedYAMLError) or not failure.problem_mark:
         return _forbidden_character(lines), None
     mark, context = failure.problem_mark, failure.context_mark
     number = min(mark.line, len(lines) - 1)
+    place, said = Place((), (number, mark.column, number, mark.column + 1)), f"{failure.context} {failure.problem}"
+    if is_json:
+        hint = "check the commas, quotes and brackets up to here; JSON has no comments"
+        return error("yaml-syntax", place, f"this is not valid JSON: {failure.problem}", hint), None
     suspects = [number]
-    if context and "simple key" in str(failure.context):
+    if context and "simple key" in said:
         suspects.insert(0, context.line)
-    if "mapping values" in str(failure.problem):  # a line with no real colon runs on into the next
-        suspects += [n for n in range(number - 1, -1, -1) if lines[n].split("#")[0].strip()][:1]
+    if "mapping values" in said:  # a line with no real colon runs on into the next
+        suspects += islice((n for n in range(number - 1, -1, -1) if lines[n].split("#")[0].strip()), 1)
     for suspect in suspects:
         if found := _key_slip(suspect, lines[suspect]):
             return found
     if found := _value_slip(number, lines[number], mark.column):
         return found
     hint = "check the indentation, and quote text that has `: `, ` #`, commas or brackets in it"
-    if context and "quoted scalar" in str(failure.context):
+    if context and "quoted scalar" in said:
         hint = f"the quote opens on line {context.line + 1}; for backslashes, use single quotes"
-    elif "{{" in lines[number] and "flow" in str(failure.context):
+    elif "{{" in lines[number] and "flow" in said:
         return unquoted_template((number, mark.column, number, mark.column + 1), "{{ ... }}"), None
-    place = Place((), (number, mark.column, number, mark.column + 1))
+    elif context and "simple key" in said:
+        place, hint = Place((), (context.line, context.column, context.line + 1, 0)), "indent text under its key"
+        return error("indentation", place, "this line is neither a key nor a part of a value", hint), None
+    elif "mapping values" in said:
+        hint = "line a key up with those above it; for text of several lines, start the value with `|`"
+        return error("unquoted-colon", place, "this colon is inside the value of the key above", hint), None
+    elif "while parsing a block" in said and not lines[number][: mark.column].strip():
+        hint = "the keys of one mapping start in one column, and so do the dashes of one list"
+        return error("indentation", place, "this line does not line up with those above it", hint), None
     return error("yaml-syntax", place, f"this is not valid YAML: {failure.problem}", hint), None
 
 
@@ -52,6 +66,9 @@ def _key_slip(number: int, line: str) -> tuple[Problem, str | None] | None:
     if match := _ODD_INDENT.match(line):
         what = {"\t": "a tab", "\u3000": "a full-width space", "\xa0": "a no-break space"}[match[1]]
         return error("indentation", at(match), f"this line is indented with {what}", "indent with plain spaces"), None
+    if match := _GLUED_DASH.match(line):
+        problem = error("yaml-syntax", at(match), "a list's dash needs a space after it", "add a space after `-`")
+        return problem, f"{match[0]} {line[match.end() :]}"
     if match := _FULL_WIDTH_KEY.match(line):
         problem = error("full-width-colon", at(match), "this is a full-width colon", FULL_WIDTH_HINT)
     elif match := _GLUED_KEY.match(line):
@@ -62,7 +79,7 @@ def _key_slip(number: int, line: str) -> tuple[Problem, str | None] | None:
 
 
 def _value_slip(number: int, line: str, column: int) -> tuple[Problem, str] | None:
-    if not (match := _PLAIN_VALUE.fullmatch(line)) or column < match.start(1):
+    if not (match := _PLAIN_VALUE.fullmatch(line.rstrip())) or column < match.start(1):
         return None
     text, span = match[1], (number, match.start(1), number, match.end(1))
     if text.startswith(("{{", "{%")):

@@ -29,6 +29,14 @@ from dsl2graph.values import to_text
 Names = Mapping[str, Any]
 Evaluate = Callable[[Names], Any]
 
+# The filters that name a filter or a test, and the argument that does.
+_NAMING_FILTERS = {
+    "map": (0, library.FILTERS, "filter"),
+    **dict.fromkeys(["select", "reject"], (0, library.TESTS, "test")),
+    **dict.fromkeys(["selectattr", "rejectattr"], (1, library.TESTS, "test")),
+}
+_INSTEAD = {"contains": "part in whole", "includes": "part in whole", "append": "xs + [x]", "empty": "len(x) == 0"}
+
 
 def evaluator(tree: nodes.Node, mode: Mode) -> Evaluate:
     if isinstance(tree, nodes.Template):
@@ -89,7 +97,18 @@ def _expression(node: nodes.Node, is_true: Callable[[Any], bool] = bool) -> Eval
             return lambda names: (value(names) is not ...) == wanted
         case nodes.Filter(name="default" | "d"):
             return _call(library.default, [_unless_unset(part(node.node), None)], node, part)
+        case nodes.Filter(
+            name="map" | "select" | "reject",
+            node=nodes.Filter(name="map", args=[]) as picking,
+            args=[nodes.Const(value="default" | "d" | "defined" | "undefined"), *_],
+        ):
+            picked = _call(library.picked_or_undefined, [part(picking.node)], picking, part)
+            return _call(library.FILTERS[node.name], [picked], node, part)
         case nodes.Filter():
+            if (names_one := _NAMING_FILTERS.get(node.name)) and len(node.args) > names_one[0]:
+                position, table, what = names_one
+                if isinstance(inner := node.args[position], nodes.Const):
+                    _named(table, str(inner.value), what)
             return _call(_named(library.FILTERS, node.name, "filter"), [part(node.node)], node, part)
         case nodes.Test():
             return _call(_named(library.TESTS, node.name, "test"), [part(node.node)], node, part)
@@ -171,6 +190,7 @@ def _unless_unset(value: Evaluate, fallback: Any) -> Evaluate:
 def _named(table: Mapping[str, library.Function], name: str, what: str) -> library.Function:
     if name not in table:
         hint = f"write `{name}(x)`" if name in library.FUNCTIONS else f"write `x | {name}`" * (name in library.FILTERS)
+        hint = f"write `{_INSTEAD[name]}`" if name in _INSTEAD else hint
         raise BadSyntax(f"there is no {what} `{name}`", hint or suggest(name, table), name)
     return table[name]
 

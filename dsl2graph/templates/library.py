@@ -154,6 +154,12 @@ def _picked(values: Iterable[Any], attribute: Any) -> Any:
     return values if attribute is None else FILTERS["map"](values, attribute=attribute)
 
 
+def picked_or_undefined(values: Any, /, **named: Any) -> list[Any]:
+    """`map(attribute=...)` for the filter after it, where that one allows for missing fields."""
+    allow(len(values) * limits.ITEM_SIZE)
+    return list(_stock_filter("map", values, **named))
+
+
 def _join(values: Any, d: Any = "", attribute: Any = None) -> str:
     allow(size_of(values) + len(values) * len(separator := to_text(d)))
     return separator.join(map(to_text, _picked(values, attribute)))

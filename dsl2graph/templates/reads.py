@@ -12,11 +12,13 @@ from dsl2graph.templates.syntax import Mode
 ITEM = None  # in a path: any item of a list, or a key that is only known in the run
 
 # value: passed on whole. test: must be true or false. maybe: tested by `{% if %}`, where text is allowed.
-Use = Literal["print", "value", "test", "maybe", "loop", "number", "compare", "other"]
+# number: must be one. numeric: most likely one, though text would do, as in `x | int` or `x * 3`.
+Use = Literal["print", "value", "test", "maybe", "loop", "number", "numeric", "compare", "other"]
 
 _FILTER_USES: dict[str, Use] = {
     **dict.fromkeys(["join", "map", "select", "selectattr", "reject", "rejectattr", "sort", "sorted", "sum"], "loop"),
-    **dict.fromkeys(["abs", "round", "range", "int", "float"], "number"),
+    **dict.fromkeys(["abs", "round", "range"], "number"),
+    **dict.fromkeys(["int", "float"], "numeric"),
     **dict.fromkeys(["upper", "lower", "trim", "title", "capitalize", "replace", "truncate", "string", "str"], "print"),
     **dict.fromkeys(["strip", "split", "startswith", "endswith", "from_json", "from_csv"], "print"),
     "tojson": "value",
@@ -150,7 +152,7 @@ class _Finder:
                 sequences = any(type_of(side) in ("string", "array") for side in sides)
                 unclear = node.operator == "+" and not any(map(_is_number, sides))
                 for side in sides:
-                    visit(side, "other" if sequences or unclear else "number")
+                    visit(side, "other" if sequences or unclear else "numeric" if node.operator in "*%" else "number")
             case nodes.Neg():
                 visit(node.node, "number")
             case nodes.List() | nodes.Dict() | nodes.Pair() | nodes.Tuple():

@@ -26,6 +26,7 @@ _JARGON = {
     "'end of statement block'": "'%}'",
     "unexpected 'end of template'": "the text ends too soon",
     "unexpected end of template": "the text ends too soon",
+    "encountered unknown tag": "there is no tag",
     "expected token": "expected",
     "unexpected char": "unexpected character",
 }
@@ -63,7 +64,9 @@ def parse(text: str, mode: Mode, data_is_variable: bool) -> nodes.Node:
     except TemplateSyntaxError as failure:
         message = _plain(str(failure.message))
         tag = _failing_tag(text, failure) if mode in ("text", "value") else ""
-        raise BadSyntax(message, _hint(tag or text, message), re.split(r"""['"\\\n]""", tag[:60])[0].strip()) from None
+        character = re.fullmatch("unexpected character '(.)'", message)
+        word = character[1] if character and not tag else re.split(r"""['"\\\n]""", tag[:60])[0].strip()
+        raise BadSyntax(message, _hint(tag or text, message), word) from None
     except RecursionError:
         raise _too_deep() from None
     except BadSyntax:
@@ -84,9 +87,10 @@ def _plain(message: str) -> str:
     """Jinja's message, without the words of its lexer."""
     if unclosed := _UNCLOSED.search(message):
         return f"`{{% {unclosed[1]} %}}` has no `{{% end{unclosed[1]} %}}`"
+    message = re.sub(r" at \d+$|\.$|\. (Jinja was|You probably).*", "", message[:1].lower() + message[1:])
     for jargon, plain in _JARGON.items():
         message = message.replace(jargon, plain)
-    return re.sub(r" at \d+$", "", message[:1].lower() + message[1:]).rstrip(".")
+    return message
 
 
 def _failing_tag(text: str, failure: TemplateSyntaxError) -> str:
@@ -140,7 +144,8 @@ def _expression(text: str) -> nodes.Node:
 
 def _without_placeholders(text: str) -> str:
     """`{{ x }}` becomes `(x)`, and `'a{{ x }}'` becomes `('a' ~ (x) ~ '')`: no value is ever pasted in."""
-    parts, position, quote = [], 0, ""
+    parts: list[str] = []
+    position, quote, opened = 0, "", 0
     while match := _IN_EXPRESSION.search(text, position):
         parts.append(text[position : match.start()])
         token, position = match[0], match.end()
@@ -149,9 +154,11 @@ def _without_placeholders(text: str) -> str:
             inner, position = f"({text[position:end]})", end + 2
             token = f"{quote} ~ {inner} ~ {quote}" if quote else inner
         elif token == quote:
-            token, quote = f"{token})", ""
+            if any(part.startswith(f"{quote} ~ (") for part in parts[opened:]):
+                parts[opened], token = f"({quote}", f"{quote})"
+            quote = ""
         elif token in "'\"" and not quote:
-            token, quote = f"({token}", token
+            quote, opened = token, len(parts)
         parts.append(token)
     return "".join(parts) + text[position:]
 
@@ -175,7 +182,11 @@ def _hint(text: str, message: str) -> str:
         return "write `a if test else b`"
     if "'contains'" in message:
         return "write `part in whole`"
-    return "for literal braces, use {% raw %}...{% endraw %}" if text.startswith("{{") else ""
+    if "'%'" in message and "{%" in text:
+        return "an expression has no tags; write the test alone, or `a if test else b`"
+    if message == "unexpected '}'":
+        return "close it with `}}`"
+    return "for literal braces, use {% raw %}...{% endraw %}" if re.match(r"\{\{\s*(\W|\w+:)", text) else ""
 
 
 class _JoinNames(NodeTransformer):
