@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from dsl2graph.checks import Available, Subject, problems_in
+from dsl2graph.display.diagram import Diagram, diagram_of
+from dsl2graph.display.drawable import Drawable
 from dsl2graph.errors import Diagnostic, SetupError, WorkflowError
 from dsl2graph.flow.build import Builder, Built
 from dsl2graph.flow.steps import Flow
@@ -19,7 +21,7 @@ Loadable = str | os.PathLike[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Workflow:
+class Workflow(Drawable):
     """A workflow that has been read, with its sub-workflows. It is not yet bound to tools or models."""
 
     files: list[Built] = field(repr=False)
@@ -58,6 +60,9 @@ class Workflow:
 
     def __repr__(self) -> str:
         return f"<Workflow {self.id!r}>"
+
+    def diagram(self) -> Diagram:
+        return diagram_of(self.flow)
 
     def project(self, **overrides: Any) -> Project:
         return Project.find(self.path.parent if self.path else None, **overrides)

@@ -60,6 +60,19 @@ def parser() -> ArgumentParser:
     add("--strict", action="store_true", help="fail on warnings too")
     add("--explain", action="store_true", help="say what runs together, and what keeps a loop sequential")
 
+    add = command("draw", "draw", "draw a workflow, or the path that a run took", "--workspace", "--database")
+    add("file", nargs="?", metavar="FILE")
+    add("--run", metavar="RUN", help="draw this run instead of a file")
+    add("-o", "--output", metavar="OUT", help="a .mmd, .svg or .png file; without it, Mermaid goes to stdout")
+
+    add = command("test", "test", "run the scenarios kept beside workflows", "--tools", "--workspace", "--json")
+    add("paths", nargs="*", metavar="PATH", help="a scenario file, its workflow, or a folder to search (.)")
+    add("--strict", action="store_true", help="fail if a step or an arm is not reached")
+
+    add = command("new", "new", "list the templates, or copy one into a folder")
+    add("template", nargs="?", metavar="TEMPLATE")
+    add("folder", nargs="?", metavar="FOLDER", help="where to put it (a folder with the template's name)")
+
     binding = ("--tools", "--model", "--offline", "--workspace", "--json")
     add = command("agent", "agent", "run the ReAct agent on one task", *binding)
     add("task", metavar="TASK")

@@ -18,6 +18,8 @@ from langgraph.types import Command, GraphOutput, StateSnapshot
 from pydantic import BaseModel
 
 from dsl2graph.agent.offer import provider_names
+from dsl2graph.display.diagram import Diagram, diagram_of
+from dsl2graph.display.drawable import Drawable
 from dsl2graph.errors import InputError
 from dsl2graph.flow.steps import Flow, SubWorkflow
 from dsl2graph.graph.bodies import Program
@@ -59,7 +61,7 @@ class Plan:
         return variables | ({INTERRUPT: state[INTERRUPT]} if INTERRUPT in state else {})
 
 
-class WorkflowGraph(CompiledStateGraph[Any, Any, Any, Any]):
+class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
     """A CompiledStateGraph that checks what it is given. Every way of running one goes through `stream`."""
 
     def __init__(self, *, plan: Plan, **attributes: Any) -> None:
@@ -137,6 +139,9 @@ class WorkflowGraph(CompiledStateGraph[Any, Any, Any, Any]):
             args_schema=args_schema or input_model(flow),
             graph=self,
         )
+
+    def diagram(self) -> Diagram:
+        return diagram_of(self.plan.flow)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         """LangGraph's own would send the step names to mermaid.ink."""

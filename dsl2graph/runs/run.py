@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from dsl2graph.display.diagram import Diagram, diagram_of
+from dsl2graph.display.drawable import Drawable
 from dsl2graph.errors import InputError
 from dsl2graph.events import StepEvent
 from dsl2graph.flow.steps import Flow
@@ -34,7 +36,7 @@ class Details(NamedTuple):
 
 
 @dataclass
-class Run:
+class Run(Drawable):
     """A run as it stood when it was read. In a list, its inputs, outputs and history are read on first use."""
 
     id: str
@@ -64,6 +66,9 @@ class Run:
     @property
     def history(self) -> list[StepEvent]:
         return self.details.history
+
+    def diagram(self) -> Diagram:
+        return diagram_of(self.details.flow, self.history)
 
     def summary(self) -> dict[str, Any]:
         """What a list of runs shows, as JSON data."""

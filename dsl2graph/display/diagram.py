@@ -1,0 +1,207 @@
+"""What a picture of a flow or a run holds, in no format of its own."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from dsl2graph.display.words import duration, wrapped
+from dsl2graph.events import StepEvent
+from dsl2graph.flow import steps
+from dsl2graph.flow.steps import BREAK, CONTINUE, END, FAILURES, NEXT, Body, Flow, Loop, Step
+from dsl2graph.flow.template import Template
+from dsl2graph.values import to_text
+
+STATUSES = ("waiting", "running", "failed", "stopped", "completed")  # a step that ran often shows the first that fits
+UNREACHED = "unreached"
+
+# In an event's key, the quoted nodes and the branch numbers say where a step stands. The rest counts passes and visits.
+_COUNTS = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\d*(?:\[\d+\])?""")
+
+
+class Line(NamedTuple):
+    role: Literal["title", "detail", "note"]
+    text: str
+
+
+@dataclass
+class Node:
+    id: str
+    kind: str  # a step's kind, or start, end, join or repeat
+    lines: list[Line]
+    step: str | None = None  # the id of the step that it stands for, or whose block it closes
+    status: str = ""  # in a run, one of STATUSES or UNREACHED
+    tooltip: str = ""
+
+
+@dataclass
+class Box:
+    """A block. Its first member is the node of its own step, and its last is the join or the end of a pass."""
+
+    head: Node
+    members: list["Node | Box"]
+
+
+@dataclass
+class Edge:
+    source: Node
+    target: Node
+    label: str = ""
+    kind: Literal["link", "failure", "cycle"] = "link"
+    status: str = ""  # in a run, "taken" or UNREACHED
+
+
+@dataclass
+class Diagram:
+    title: str
+    members: list[Node | Box] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)  # those in boxes too
+    edges: list[Edge] = field(default_factory=list)
+
+
+def diagram_of(flow: Flow, history: Iterable[StepEvent] | None = None) -> Diagram:
+    """With a history, it shows how far that run came. A flow with errors draws too."""
+    return _Drawing(flow, history).diagram
+
+
+class _Drawing:
+    def __init__(self, flow: Flow, history: Iterable[StepEvent] | None) -> None:
+        self.diagram, self.is_run = Diagram(flow.name), history is not None
+        self.events: dict[str, list[StepEvent]] = defaultdict(list)
+        for key, event in {event.key: event for event in history or ()}.items():  # a resume supersedes a failure
+            self.events[_COUNTS.sub(r"\1", key)].append(event)
+        self.arrivals: Counter[str] = Counter()
+        start, end = self.marker("start", "start"), self.marker("end", "end")
+        members, entry, _ = self.body(flow.body, "", {END: end})
+        self.edge(start, entry, 1)
+        self.settle(start, True)
+        self.settle(end, self.arrivals[end.id])
+        self.diagram.members = [start, *members, end]
+
+    def body(self, body: Body, site: str, exits: dict[str, Node]) -> tuple[list[Node | Box], Node, int]:
+        """Its members, its entry, and how often the run left it by `break`."""
+        events = {step.node: self.events[f"{site}/{step.node!r}"] for step in body.steps}
+        heads = {step.node: self.step(step, events[step.node]) for step in body.steps}
+        targets = defaultdict(lambda: next(iter(exits.values())), exits | heads)  # a faulty link leads out
+        members: list[Node | Box] = []
+        breaks = 0
+        for step in body.steps:
+            head = last = heads[step.node]
+            taken = Counter(each.arm or NEXT for each in events[step.node] if each.arm or each.status == "completed")
+            breaks += sum(taken[label] for label, target in step.links.items() if target == BREAK)
+            if step.bodies:
+                box, last = self.block(step, head, f"{site}/{step.node!r}", targets[step.links.get(NEXT, END)], taken)
+            members.append(box if step.bodies else head)
+            self.links(step, last, targets, taken)
+        return members, targets[body.entry], breaks
+
+    def block(self, step: Step, head: Node, site: str, after: Node, taken: Counter[str]) -> tuple[Box, Node]:
+        """Its box and its last node. A `break` leads past that node, so it is deducted from `taken`."""
+        is_loop, box = isinstance(step, Loop), Box(head, [head])
+        last = self.marker("repeat", "next pass", step.id) if is_loop else self.marker("join", "join", step.id)
+        for number, body in enumerate(step.bodies):
+            exits = {CONTINUE: last, BREAK: after} if is_loop else {END: last}
+            members, entry, breaks = self.body(body, site if is_loop else f"{site}/{number}", exits)
+            box.members += members
+            self.edge(head, entry, head.status != UNREACHED and (not is_loop or entry.status != UNREACHED))
+            taken[NEXT] -= breaks
+        if is_loop:
+            self.edge(last, head, self.repeats(site), kind="cycle")
+        self.settle(last, taken[NEXT] > 0 or (is_loop and self.arrivals[last.id]))
+        box.members.append(last)
+        return box, last
+
+    def repeats(self, site: str) -> bool:
+        """Whether the loop there began a second pass."""
+        inner = (event for where, events in self.events.items() if where.startswith(f"{site}/") for event in events)
+        return any(event.passes[len(own.passes)] for own in self.events[site][:1] for event in inner)
+
+    def links(self, step: Step, source: Node, targets: dict[str, Node], taken: Counter[str]) -> None:
+        """Arms that lead to the same place share an edge."""
+        shared: dict[tuple[str, bool], list[str]] = defaultdict(list)
+        for label, target in step.links.items():
+            shared[target, label in FAILURES].append(label)
+        for (target, is_failure), labels in shared.items():
+            words = ", ".join(label.removeprefix("case ") for label in labels if label != NEXT)
+            words = words or ("done" if isinstance(step, Loop) else "")
+            words = f"{words}: {BREAK}".removeprefix(": ") if target == BREAK else words
+            times = sum(taken[label] for label in labels)
+            self.edge(source, targets[target], times, words, "failure" if is_failure else "link")
+
+    def edge(
+        self,
+        source: Node,
+        target: Node,
+        times: int,
+        label: str = "",
+        kind: Literal["link", "failure", "cycle"] = "link",
+    ) -> None:
+        status = "" if not self.is_run else "taken" if times > 0 else UNREACHED
+        self.arrivals[target.id] += times > 0
+        self.diagram.edges.append(Edge(source, target, "".join(wrapped(label, 40, 1)), kind, status))
+
+    def node(self, kind: str, lines: list[Line], step: str | None) -> Node:
+        self.diagram.nodes.append(node := Node(f"n{len(self.diagram.nodes)}", kind, lines, step))
+        return node
+
+    def marker(self, kind: str, text: str, step: str | None = None) -> Node:
+        return self.node(kind, [Line("detail", text)], step)
+
+    def settle(self, marker: Node, is_reached: int) -> None:
+        marker.status = "" if not self.is_run else "completed" if is_reached else UNREACHED
+
+    def step(self, step: Step, events: list[StepEvent]) -> Node:
+        lines = [Line("title", text) for text in wrapped(step.name, 30) or wrapped(step.id, 30) or ["?"]]
+        lines += [Line("detail", text) for detail in _details(step) for text in wrapped(detail)]
+        lines += [Line("note", text) for note in _notes(events) for text in wrapped(note)]
+        node = self.node(step.kind, lines, step.id)
+        node.tooltip = "\n".join(filter(None, [step.id, step.description, *[each.error for each in events[-1:]]]))
+        if self.is_run:
+            node.status = min((each.status for each in events), key=STATUSES.index, default=UNREACHED)
+        return node
+
+
+def _details(step: Step) -> list[str]:
+    match step:
+        case steps.ModelStep():
+            return [f"agent {step.agent_id}" if step.agent_id else "agent" if step.agent.tools else "model"]
+        case steps.ToolStep():
+            return [step.tool]
+        case steps.Transform():
+            target = step.store_to or step.append_to
+            return [f"{'sets' if step.store_to else 'adds to'} {target}" if target else "transform"]
+        case steps.Condition():
+            return [_expression(step.test)]
+        case steps.Switch():
+            return [_expression(step.value)]
+        case steps.Human():
+            return ["asks a person"]
+        case steps.Parallel():
+            return ["in parallel"]
+        case steps.Loop():
+            heads = {f"each {step.item_var} in": step.over, "while": step.while_, "until": step.until}
+            width = [f"{step.concurrency} at once"] if (step.concurrency or 1) > 1 else []
+            return [f"{words} {_expression(test)}" for words, test in heads.items() if test] + width
+        case steps.SubWorkflow():
+            return [f"workflow {step.flow.name}"]
+        case steps.Broken():
+            return ["has an error"]
+
+
+def _expression(template: Template) -> str:
+    text = to_text(template.source).strip()
+    return text[2:-2] if text.startswith("{{") and text.endswith("}}") and text.count("{{") == 1 else text
+
+
+def _notes(events: list[StepEvent]) -> list[str]:
+    """How often the step ran and for how long, what has not completed, and the last error."""
+    counts = Counter(str(event.status) for event in events)
+    ended = [event for event in events if event.status in ("completed", "failed")]
+    seconds, retries = sum(event.duration for event in ended), sum(event.tries - 1 for event in events)
+    words = [f"{len(events)} times"] if len(events) > 1 else []
+    words += [f"{counts[each]} {each}" if len(events) > 1 else each for each in STATUSES[:-1] if counts[each]]
+    words += [f"{retries} {'retry' if retries == 1 else 'retries'}"] if retries else []
+    words += [duration(seconds) if seconds >= 0.001 else "<1 ms"] if ended else []
+    errors = [event.error for event in events if event.error]
+    return [", ".join(words), *errors[-1:]]

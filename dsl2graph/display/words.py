@@ -1,0 +1,30 @@
+"""Short phrases that the terminal, pictures and notebooks share."""
+
+import textwrap
+import unicodedata
+
+from dsl2graph.errors import printable
+
+
+def one_line(text: str, width: int = 100) -> str:
+    text = " ".join(text[: 4 * width].split())
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def wrapped(text: str, width: int = 34, most_lines: int = 3) -> list[str]:
+    """Lines of at most `width` columns, where a Chinese character takes two. What does not fit becomes an ellipsis."""
+    text = printable(one_line(text, 2 * width * most_lines)).translate({0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD})  # not in XML
+    lines = [line.replace("\0", "") for line in textwrap.wrap(padded(text), width) if line != "\0"]
+    return lines if len(lines) <= most_lines else [*lines[: most_lines - 1], f"{lines[most_lines - 1]}…"]
+
+
+def padded(text: str) -> str:
+    """With a NUL after each wide character, so that its length is its width in columns."""
+    return "".join(f"{each}\0" if unicodedata.east_asian_width(each) in "WF" else each for each in text)
+
+
+def duration(seconds: float) -> str:
+    for unit, size, least in [("d", 86400, 2), ("h", 3600, 2), ("min", 60, 2), ("s", 1, 1)]:
+        if seconds >= size * least:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds * 1000:.0f} ms"
