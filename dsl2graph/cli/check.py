@@ -7,17 +7,21 @@ from collections import Counter
 
 from dsl2graph.cli import console
 from dsl2graph.cli.console import say, show
-from dsl2graph.errors import Diagnostic, SetupError
+from dsl2graph.errors import Diagnostic, SetupError, WorkflowError
+from dsl2graph.scenarios.reading import is_scenario_file, read_scenarios
 from dsl2graph.settings import Project
 from dsl2graph.tools import toolbox
 from dsl2graph.workflow import Workflow, check, read
 
 
 def check_command(options: Namespace) -> int:
-    files = [file for given in options.files for file in _matching(given)]
+    files = [file for given in options.files for file in matching(given)]
     found: dict[Diagnostic, None] = {}  # two files may share a sub-workflow
     explained: list[str] = []
     for file in files:
+        if is_scenario_file(file):
+            found |= dict.fromkeys(_scenario_problems(file, options))
+            continue
         workflow = read(file)
         try:
             project = workflow.project(workspace=options.workspace, tools=options.tools)
@@ -36,8 +40,8 @@ def check_command(options: Namespace) -> int:
     for note in explained:
         (say if options.json else show)(note)
     if not options.json:
-        total = " and ".join(_counted(count, severity) for severity, count in sorted(counts.items()))
-        show(f"{total or 'No problems'} in {_counted(len(files), 'file')}.")
+        total = " and ".join(counted(count, severity) for severity, count in sorted(counts.items()))
+        show(f"{total or 'No problems'} in {counted(len(files), 'file')}.")
     if not all(map(os.path.isfile, files)):
         return console.BAD_USAGE
     return console.FAILED if counts["error"] or (options.strict and found) else console.DONE
@@ -50,9 +54,19 @@ def schema_command(_: Namespace) -> int:
     return console.DONE
 
 
-def _matching(given: str) -> list[str]:
+def matching(given: str) -> list[str]:
     """Windows shells leave wildcards to the program."""
     return [given] if os.path.exists(given) else sorted(glob.glob(given)) or [given]
+
+
+def _scenario_problems(file: str, options: Namespace) -> list[Diagnostic]:
+    try:
+        read_scenarios(file, workspace=options.workspace, tools=options.tools)
+    except WorkflowError as error:
+        return error.diagnostics
+    except SetupError as error:
+        return [Diagnostic("error", "bad-settings", str(error), file=file)]
+    return []
 
 
 def _explanation(workflow: Workflow, project: Project) -> list[str]:
@@ -62,5 +76,5 @@ def _explanation(workflow: Workflow, project: Project) -> list[str]:
     return list(explain(workflow.flow, Effects(toolbox(project))))
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"

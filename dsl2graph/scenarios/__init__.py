@@ -1,0 +1,1 @@
+"""Workflow tests. Only `playing` loads LangGraph, so that `check` reads a scenario file at once."""
