@@ -1,10 +1,13 @@
 """How much a workflow may hold. docs/checker.md states each limit."""
 
 FILE_BYTES = 10_000_000
-VALUES = 500_000  # after aliases are expanded
+VALUES = 250_000  # these three are counted with aliases expanded
 EXPANDED_CHARACTERS = 20_000_000
+TAGS = 50_000  # `{{` and `{%`
+CODE_CHARACTERS = 20_000  # of one expression, or of all the tags in one template
 STEPS = 10_000
 NESTING = 100  # of steps, of values and of expressions, each counted alone
+CALL_DEPTH = 20  # of sub-workflows
 DOCUMENT_DEPTH = 4 * NESTING  # a level of steps takes up to three levels of YAML
 
 BUILT_SIZE = 50_000_000  # of a value that an expression builds, in characters

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dsl2graph.checks.subject import Subject, Use
 from dsl2graph.errors import Speller
 from dsl2graph.flow.paths import Write
-from dsl2graph.flow.steps import LAST, Loop, Parallel, written_keys
+from dsl2graph.flow.steps import LAST, Loop, Parallel
 from dsl2graph.language.source import Problem, error, warning
 
 
@@ -70,7 +70,7 @@ def unset_names(subject: Subject) -> Iterator[Problem]:
         is_given = paths.holds(site.writes, Write(read.key, "given"))
         is_empty_list = read.key in subject.flow.lists and read.key not in subject.flow.inputs["properties"]
         place, words = site.template.place, tuple(read.key.split(".", 1))
-        if not is_set and (is_empty_list or not is_given) and (block := _sibling_writer(use)):
+        if not is_set and (is_empty_list or not is_given) and (block := _sibling_writer(subject, use)):
             message = f"only another branch of `{block}` sets `{read.key}`"
             yield error("branch-conflict", place, message, "read it after the block, or in that branch", words)
         elif not paths.holds(site.writes, Write(read.key, "unset")):
@@ -91,10 +91,10 @@ def _waits_for_a_later_pass(use: Use) -> bool:
     return any(isinstance(loop, Loop) and loop.index_var in use.read.tested_first for loop in around)
 
 
-def _sibling_writer(use: Use) -> str | None:
+def _sibling_writer(subject: Subject, use: Use) -> str | None:
     for block, own in use.site.blocks:
         if isinstance(block, Parallel):
-            writers = [b for b in block.bodies if any(use.read.key in written_keys(step) for step in b.steps)]
+            writers = subject.writers[block].get(use.read.key)
             if writers and own not in writers:
                 return block.id
     return None

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from dsl2graph.flow.origins import Origin, field_schema, origins
 from dsl2graph.flow.paths import Paths, Site
-from dsl2graph.flow.steps import Flow, Step
+from dsl2graph.flow.steps import Body, Flow, Parallel, Step, written_keys
 from dsl2graph.templates import Read
 from dsl2graph.tools import ToolRegistry
 from dsl2graph.values import Schema
@@ -56,6 +56,16 @@ class Subject:
     @cached_property
     def paths(self) -> Paths:
         return Paths(self.flow)
+
+    @cached_property
+    def writers(self) -> dict[Step, dict[str, set[Body]]]:
+        """For each parallel block and each key, the branches that write it."""
+        writers: dict[Step, dict[str, set[Body]]] = {step: {} for step in self.steps if isinstance(step, Parallel)}
+        for block, by_key in writers.items():
+            for branch in block.bodies:
+                for key in {key for step in branch.steps for key in written_keys(step)}:
+                    by_key.setdefault(key, set()).add(branch)
+        return writers
 
     @cached_property
     def sites(self) -> list[Site]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dsl2graph import limits
 from dsl2graph.errors import listed
 from dsl2graph.flow.drafts import Draft
 from dsl2graph.flow.steps import (
@@ -31,7 +32,7 @@ from dsl2graph.language.reading import read
 from dsl2graph.language.source import Place, Problem, error
 from dsl2graph.policy import ModelChoice, Policy
 from dsl2graph.templates import BadSyntax, Mode
-from dsl2graph.values import Schema, to_data
+from dsl2graph.values import Mismatch, Schema, to_data
 
 DEFAULT_RETRIES = 3  # for `on_error: retry`
 DEFAULT_PASSES = 100  # for `while` and `until`
@@ -47,9 +48,9 @@ class Actions:
     agents: dict[str, AgentDefinition] = field(default_factory=dict)
 
     def template(self, node: Node, mode: Mode) -> Template:
-        source = k.as_written(node.value) if mode == "text" else to_data(node.value)
-        template = Template(source, mode, node.place, self.data_is_variable)
         try:
+            source = k.as_written(node.value) if mode == "text" else _as_data(node.value)
+            template = Template(source, mode, node.place, self.data_is_variable)
             _ = template.compiled
         except BadSyntax as bad:
             what = "expression" if mode in ("expression", "condition") else "template"
@@ -185,3 +186,10 @@ class Actions:
             message = f"a {draft.kind} step needs {listed(choices)}"
             self.problems.append(error("missing-key", draft.node.key_place, message))
         return given[0] if given else None
+
+
+def _as_data(value: Any) -> Any:
+    try:
+        return to_data(value)
+    except Mismatch:  # the document holds only data, so depth is the one cause
+        raise BadSyntax(f"it nests more than {limits.NESTING} levels deep") from None

@@ -9,7 +9,7 @@ from typing import Any
 from dsl2graph import files, limits
 from dsl2graph.flow.actions import Actions
 from dsl2graph.flow.complete import complete
-from dsl2graph.flow.drafts import Drafts, Entry, check_size
+from dsl2graph.flow.drafts import Drafts, Entry
 from dsl2graph.flow.layout import Layout
 from dsl2graph.flow.steps import AgentDefinition, Flow
 from dsl2graph.flow.template import Template
@@ -67,11 +67,13 @@ class Builder:
             built.flow = self._flow(root, built, path.parent if path else Path())
         except Unreadable as unreadable:
             built.problems.append(unreadable.problem)
+        except RecursionError:  # deep blocks in each of many sub-workflows
+            built.problems.append(error("too-large", _START, f"steps nest more than {limits.NESTING} levels deep"))
         self._by_path[self._open.pop()] = built
         return built
 
     def _flow(self, root: Node, built: Built, folder: Path) -> Flow | None:
-        problems, depth = built.problems, len(self._open) - 1
+        problems = built.problems
         keys, nodes = read(WorkflowKeys, root, "a workflow", problems)
         if not keys:
             return None
@@ -82,7 +84,7 @@ class Builder:
         if "settings" in nodes:
             given, setting_nodes = read(SettingsKeys, nodes["settings"], "`settings`", problems)
             settings = given or settings
-        drafts = Drafts(nodes["nodes"], problems, depth)
+        drafts = Drafts(nodes["nodes"], problems)
         names = [*(inputs["properties"] if inputs else [])]
         for draft in drafts.by_id.values():
             names += [*draft.variables.values(), getattr(draft.keys, "item_var", "")]
@@ -94,7 +96,7 @@ class Builder:
             agent_keys, agent_nodes = read(AgentKeys, node, "an agent", problems) if node.value else (None, {})
             actions.agents[name] = actions.agent(agent_keys, agent_nodes, agent) if agent_keys else agent
 
-        layout = Layout(drafts, cache(actions.step), depth)
+        layout = Layout(drafts, cache(actions.step))
         body = layout.body(Entry(keys.entry_step, nodes["entry_step"].place) if keys.entry_step else None)
         problems += layout.problems
         built.sound = not layout.problems and all(draft.keys for draft in drafts.by_id.values())
@@ -117,7 +119,9 @@ class Builder:
 
     def _called(self, node: Node, folder: Path, problems: list[Problem]) -> Flow | None:
         path = folder / (written := as_written(node.value)).replace("\\", "/")
-        check_size(0, len(self._open), node.place)
+        if len(self._open) > limits.CALL_DEPTH:
+            problems.append(error("too-large", node.place, f"sub-workflows nest more than {limits.CALL_DEPTH} deep"))
+            return None
         if path.suffix.lower() not in SUFFIXES or not _is_file(path):
             hint = f"give a {' or '.join(SUFFIXES)} file, relative to this one"
             problems.append(error("missing-workflow", node.place, f"there is no workflow `{written}`", hint))

@@ -48,7 +48,7 @@ class Draft:
 
 
 class Drafts:
-    def __init__(self, steps: Node, problems: list[Problem], depth: int) -> None:
+    def __init__(self, steps: Node, problems: list[Problem]) -> None:
         self.problems = problems
         self.by_id: dict[str, Draft] = {}
         self.is_mapping = isinstance(steps.value, dict)
@@ -56,9 +56,9 @@ class Drafts:
             problems.append(wrong_type(steps, f"`{steps.place.path[-1]}`", "a list or a mapping of steps"))
             self.top = []
         elif self.is_mapping:
-            self.top = [self._step(node, depth, key) for key, node in steps.items()]
+            self.top = [self._step(node, 0, key) for key, node in steps.items()]
         else:
-            self.top = [self._step(node, depth) for node in steps.entries()]
+            self.top = [self._step(node, 0) for node in steps.entries()]
 
     def _step(self, node: Node, depth: int, key: str | None = None) -> Entry:
         check_size(len(self.by_id) + 1, depth, node.key_place)

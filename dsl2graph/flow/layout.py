@@ -23,6 +23,7 @@ from dsl2graph.flow.steps import (
     Parallel,
     Step,
     SubWorkflow,
+    height,
 )
 from dsl2graph.language.source import Problem, error
 
@@ -34,8 +35,8 @@ _LABELS = {"condition": (TRUE, FALSE), "switch": (DEFAULT,)}
 class Layout:
     """Lays out one workflow's bodies. `problems` are those that make its paths doubtful."""
 
-    def __init__(self, drafts: Drafts, make_step: Callable[[Draft], Step], depth: int) -> None:
-        self.drafts, self.make_step, self.depth = drafts.by_id, make_step, depth
+    def __init__(self, drafts: Drafts, make_step: Callable[[Draft], Step]) -> None:
+        self.drafts, self.make_step = drafts.by_id, make_step
         self.top, self.is_mapping = drafts.top, drafts.is_mapping
         self.problems: list[Problem] = []
         self.size = 0
@@ -134,7 +135,7 @@ class _Linker:
             draft, name, after, fall = self.pending.popleft()
             step = self.layout.make_step(draft)
             self.layout.size += 1 + (step.flow.size if isinstance(step, SubWorkflow) else 0)
-            check_size(self.layout.size, self.layout.depth + len(self.blocks), draft.node.key_place)
+            check_size(self.layout.size, len(self.blocks) + height(step), draft.node.key_place)
             links, ignores = self._links(draft, after, fall)
             step = replace(step, node=name, links=links, ignores_failure=ignores)
             self.steps.append(self._with_bodies(step, draft) if draft.members else step)

@@ -12,6 +12,7 @@ from dsl2graph.values import TYPES, Schema
 FieldPath = tuple[str | None, ...]
 
 MOST_FOLLOWED = 100  # writes for one read; past it the type is simply unknown
+MOST_HOPS = 25  # likewise, from one name to another
 RECORD: Schema = {
     "type": "object",
     "properties": {"output": {}, "ok": {"type": "boolean"}, "error": {"type": "string"}},
@@ -33,7 +34,7 @@ def origins(paths: Paths, writes: int | None, read: Read) -> list[Origin]:
     found: list[Origin] = []
     pending = [(writes, read.key, read.path)]
     for count, wanted in enumerate(pending):  # which grows
-        if count > MOST_FOLLOWED:
+        if count > MOST_HOPS:
             return [*found, Origin({}, ())]
         for result in _follow(paths, *wanted):
             if isinstance(result, Origin):

@@ -78,6 +78,11 @@ class Paths:
         for write in [*(Write(key, "given") for key in given), *self._possible_writes()]:
             self._register(Write(write.key, "unset"))
             self._register(write)
+        self._nulls: dict[str, int] = defaultdict(int)  # by key: the null writes that a test of it allows for
+        for step in flow.body.all_steps:
+            keys = [key for key in (step.record, step.store_to) if key]
+            for key in [key for key in keys if Write(key, "null", step) in self._numbers]:
+                self._nulls[key] |= self._mask(keys) & self._by_how["null"]
         start = self._set(Write(key, "given") for key in given).apply(self._by_how["unset"])
         self._visit(flow.body, start, ())
         self.sites += [Site(None, template, self.at_end.get(flow.body)) for template in (flow.outputs or {}).values()]
@@ -157,18 +162,22 @@ class Paths:
             return self._changes[body]
         changes = self._changes[body] = {body.entry: _Change()}
         order = {step.node: position for position, step in enumerate(body.steps)}
-        pending, links = [order[body.entry]] if body.entry in order else [], dict[str, list[tuple[str, _Change]]]()
-        while pending:
-            step = body.steps[heapq.heappop(pending)]
-            if step.node not in links:
-                links[step.node] = [(target, self._along(step, label)) for label, target in step.links.items()]
-            for target, along in links[step.node]:
-                arriving = changes[step.node].then(along)
-                joined = changes[target].either(arriving) if target in changes else arriving
-                if joined != changes.get(target):
-                    changes[target] = joined
-                    if target in order:
-                        heapq.heappush(pending, order[target])
+        links = {step.node: [(to, self._along(step, label)) for label, to in step.links.items()] for step in body.steps}
+        # Each sweep goes forward. Jumps back wait for it, the latest first, so chained cycles take linear time.
+        starts = [-order[body.entry]] if body.entry in order else []
+        while starts:
+            sweep = [-heapq.heappop(starts)]
+            while sweep:
+                node = body.steps[position := heapq.heappop(sweep)].node
+                for target, along in links[node]:
+                    arriving = changes[node].then(along)
+                    joined = changes[target].either(arriving) if target in changes else arriving
+                    if joined != changes.get(target):
+                        changes[target] = joined
+                        if order.get(target, -1) > position:
+                            heapq.heappush(sweep, order[target])
+                        elif target in order:
+                            heapq.heappush(starts, -order[target])
         return changes
 
     def _along(self, step: Step, label: str) -> _Change:
@@ -192,10 +201,7 @@ class Paths:
 
     def _null_allowed(self, test: Template) -> _Change:
         """After any test of a value or of `ok`, the writer has allowed for null."""
-        keys = {read.key for read in test.reads}
-        failed = [write.step for key in keys for write in self.reaching(-1, key, "null") if write.step]
-        keys.update(key for step in failed for key in (step.record, step.store_to) if key)
-        return _Change(0, self._mask(keys) & self._by_how["null"])
+        return _Change(0, reduce(int.__or__, (self._nulls.get(read.key, 0) for read in test.reads), 0))
 
     def _ending(self, body: Body, *exits: str) -> _Change | None:
         changes = self._summary(body)

@@ -203,6 +203,10 @@ class Body:
         """Its steps and those of its blocks. A sub-workflow's steps have names of their own, and are left out."""
         return [each for step in self.steps for each in with_inner_steps(step)]
 
+    @cached_property
+    def height(self) -> int:
+        return max(map(height, self.steps), default=0)
+
     def rewritten(self, change: Callable[[Step, Step], Step]) -> "Body":
         """With each step replaced by `change(the step, the step with its bodies already rewritten)`."""
         steps = []
@@ -251,6 +255,12 @@ class Flow(Placed):
         """Itself and its sub-workflows, to any depth."""
         called = [step.flow for step in self.body.all_steps if isinstance(step, SubWorkflow)]
         return list(dict.fromkeys([self, *(each for flow in called for each in flow.all_flows)]))
+
+
+def height(step: Step) -> int:
+    """How deep blocks and sub-workflows nest, from this step down."""
+    bodies = [step.flow.body] if isinstance(step, SubWorkflow) else step.bodies
+    return max((body.height + 1 for body in bodies), default=0)
 
 
 def with_inner_steps(step: Step) -> list[Step]:

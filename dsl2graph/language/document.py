@@ -25,6 +25,7 @@ _CUT_TEXT = re.compile(r" #(?=[0-9{])")
 _CUT_PROMPT = re.compile(r" #(?=[0-9{A-Za-z])")
 _PROMPT_KEY = re.compile(r"(prompt|prompt_template|system): +$")
 
+Counts = tuple[int, ...]
 Spans = dict[int, dict[Any, tuple[Span, Span]]]  # id of a container -> key -> the key's span and the value's
 
 
@@ -94,7 +95,7 @@ def from_data(data: Mapping[str, Any]) -> Node:
     size, pending = _Size(), [(data, 0)]
     while pending:
         value, depth = pending.pop()
-        size.add(1, len(value) if isinstance(value, str) else 0, depth, None)
+        size.add_value(value, depth, None)
         if isinstance(value, Mapping | list | tuple):
             pending += [(item, depth + 1) for item in (value.values() if isinstance(value, Mapping) else value)]
     return Node(_plain(data), Place(), Place(), {})
@@ -120,20 +121,27 @@ def _join_surrogates(string: re.Match[str]) -> str:
     return _SURROGATE_PAIR.sub(joined, string[0]).ljust(len(string[0]))
 
 
-@dataclass
 class _Size:
-    values: int = 0
-    characters: int = 0
+    """How many values, characters and tags a workflow holds."""
 
-    def add(self, values: int, characters: int, depth: int, span: Span | None) -> None:
-        self.values += values
-        self.characters += characters
+    def __init__(self) -> None:
+        self.counts: Counts = 0, 0, 0
+
+    def add_value(self, value: Any, depth: int, span: Span | None) -> None:
+        text = value if isinstance(value, str) else ""
+        self.add((1, len(text), text.count("{{") + text.count("{%")), depth, span)
+
+    def add(self, more: Counts, depth: int, span: Span | None) -> None:
+        values, characters, tags = self.counts
+        values, characters, tags = self.counts = values + more[0], characters + more[1], tags + more[2]
         if depth > limits.DOCUMENT_DEPTH:
             message = f"the workflow nests more than {limits.NESTING} levels deep"
-        elif self.values > limits.VALUES:
+        elif values > limits.VALUES:
             message = f"the workflow holds more than {limits.VALUES:,} values, with aliases expanded"
-        elif self.characters > limits.EXPANDED_CHARACTERS:
+        elif characters > limits.EXPANDED_CHARACTERS:
             message = f"the workflow holds more than {limits.EXPANDED_CHARACTERS:,} characters, with aliases expanded"
+        elif tags > limits.TAGS:
+            message = f"the workflow holds more than {limits.TAGS:,} template tags, with aliases expanded"
         else:
             return
         raise Unreadable(error("too-large", Place((), span), message))
@@ -148,7 +156,7 @@ class _Builder:
         self.spans: Spans = {}
         self.size = _Size()
         self.deepest = 0
-        self.anchors: dict[str, tuple[Any, int, int, int]] = {}  # the value, its size and its height
+        self.anchors: dict[str, tuple[Any, Counts, int]] = {}  # the value, its size and its height
         self.containers: list[Any] = []  # `spans` is keyed by id, so none may be freed while building
 
     def build(self, text: str) -> Node:
@@ -175,26 +183,26 @@ class _Builder:
             if event.anchor not in self.anchors:
                 message, hint = f"no anchor `&{event.anchor}` stands above", "quote text that starts with `*`"
                 raise Unreadable(error("yaml-syntax", Place((), span), message, hint))
-            value, values, characters, height = self.anchors[event.anchor]
-            self.size.add(values, characters, depth + height, span)
+            value, counts, height = self.anchors[event.anchor]
+            self.size.add(counts, depth + height, span)
             self.deepest = max(self.deepest, depth + height)
             return value, span
-        values, characters, deepest = self.size.values, self.size.characters, self.deepest
+        counts, deepest = self.size.counts, self.deepest
         self.deepest = depth
         if event.tag and event.tag not in ("tag:yaml.org,2002:str", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"):
             hint = "tags are not supported; quote text that starts with `!`, and write `not x` for `!x`"
             self.problems.append(error("yaml-syntax", Place((), span), f"`{event.tag}` is read as a YAML tag", hint))
         if isinstance(event, yaml.ScalarEvent):
-            self.size.add(1, len(event.value), depth, span)
+            self.size.add_value(event.value, depth, span)
             value = event.value if event.style or event.tag else self._scalar(event.value, span)
         else:
-            self.size.add(1, 0, depth, span)
+            self.size.add_value(None, depth, span)
             value, last = (self._list if isinstance(event, yaml.SequenceStartEvent) else self._mapping)(event, depth)
             self.containers.append(value)
             span = _span(event, last)
         if event.anchor:
-            grown = self.size.values - values, self.size.characters - characters
-            self.anchors[event.anchor] = value, *grown, self.deepest - depth
+            grown = tuple(now - before for now, before in zip(self.size.counts, counts, strict=True))
+            self.anchors[event.anchor] = value, grown, self.deepest - depth
         self.deepest = max(self.deepest, deepest)
         return value, span
 

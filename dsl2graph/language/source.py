@@ -4,17 +4,18 @@ import json
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Literal
 
-from dsl2graph.errors import Diagnostic
+from dsl2graph.errors import LONGEST_NAME, Diagnostic
 
 Path = tuple[str | int, ...]
 Span = tuple[int, int, int, int]  # line, column, end line, end column; all from 0
 
 EXCERPT_WIDTH = 120
+MOST_MATCHES = 100
 
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")  # as YAML counts lines
-_TAG = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -77,24 +78,33 @@ class Source:
         lines = self.lines[line : end_line + 1]
         text = "\n".join(lines)
         end = len(text) - len(lines[-1]) + end_column + 2 if end_line < len(self.lines) else len(text)
-        *before, last = map(_pattern, words)
-        # A word after a dot is another value's field, unless nothing else matches.
+        *before, last = (_pattern(word[:LONGEST_NAME]) for word in words)
         path = "".join(word + r"[^A-Za-z_]{1,20}?" for word in before) + f"({last})"
-        stretches = [*(tag.span() for tag in _TAG.finditer(text, column, end)), (column, end)]
-        for pattern in map(re.compile, [rf"(?<!\.){path}", path]):
-            for start, stop in stretches:
-                if match := pattern.search(text, start, stop):
-                    line += text.count("\n", 0, match.start(1))
-                    column = match.start(1) - text.rfind("\n", 0, match.start(1)) - 1
-                    return line, column, line, column + len(match[1].partition("\n")[0])
+        if matches := list(islice(re.compile(path).finditer(text, column, end), MOST_MATCHES)):
+            # The same word may stand in the prose around a tag, or be another value's field.
+            match = max(matches, key=lambda each: (_is_in_tag(text, each.start(), column), _is_first(text, each)))
+            line += text.count("\n", 0, match.start(1))
+            column = match.start(1) - text.rfind("\n", 0, match.start(1)) - 1
+            return line, column, line, column + len(match[1].partition("\n")[0])
         return self._narrow(span, words[1:])
+
+
+def _is_in_tag(text: str, position: int, start: int) -> bool:
+    opened, closed = (
+        max(text.rfind(mark, start, position) for mark in marks) for marks in (("{{", "{%"), ("}}", "%}"))
+    )
+    return opened > closed or text.startswith(("{{", "{%"), position)
+
+
+def _is_first(text: str, match: re.Match[str]) -> bool:
+    return not text.endswith(".", 0, match.start())
 
 
 def _pattern(word: str) -> str:
     """The word as it may be written: folded over lines, or with JSON's escapes."""
     spellings = {r"\s+".join(map(re.escape, each.split())) for each in (word, json.dumps(word)[1:-1])}
     starts, ends = (bool(re.match(r"\w", edge)) for edge in (word[:1], word[-1:]))
-    return r"(?:(?<!\w)|(?<=\\[nt]))" * starts + f"(?:{'|'.join(sorted(spellings))})" + r"(?!\w)" * ends
+    return r"(?<!\w)" * starts + f"(?:{'|'.join(sorted(spellings))})" + r"(?!\w)" * ends
 
 
 def _dotted(path: Path) -> str:

@@ -121,7 +121,8 @@ def _stock_filter(name: str, value: Any, /, *args: Any, **named: Any) -> Any:
 
 
 def _grouped(value: Any, /, *args: Any, **named: Any) -> list[dict[str, Any]]:
-    return [dict(zip(GROUP_KEYS, group, strict=True)) for group in _stock_filter("groupby", value, *args, **named)]
+    groups = _as_data(_stock_filter("groupby", value, *args, **named))
+    return [dict(zip(GROUP_KEYS, group, strict=True)) for group in groups]
 
 
 class _Formatter(string.Formatter):

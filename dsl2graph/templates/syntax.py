@@ -59,6 +59,10 @@ class BadSyntax(ValueError):
 
 def parse(text: str, mode: Mode, data_is_variable: bool) -> nodes.Node:
     """An expression or a template, in which `steps.ID` and `data.x` are single names."""
+    code = sum(len(tag[0]) for tag in _TAG.finditer(_RAW.sub("", text))) if mode in ("text", "value") else len(text)
+    if code > limits.CODE_CHARACTERS:
+        hint = "close every tag, and put long data in a `value` step"
+        raise BadSyntax(f"the code is longer than the limit of {limits.CODE_CHARACTERS:,} characters", hint)
     try:
         tree = _template(text, mode) if mode in ("text", "value") else _expression(text)
     except TemplateSyntaxError as failure:

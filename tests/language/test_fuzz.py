@@ -101,14 +101,16 @@ def test_damaged_data():
         load(dice.choice([data, json.dumps(data)]))
 
 
+ATOMS = "a b c loop data.a data['b'] steps.s steps.s.output inputs inputs.a 0 2 'a' none [] true"
+FORMS = """X + X; X * X; X % X; X == X; X in X; X and X; X or X; not X; -X; X ~ X; X if X else X; X if X; X[X]; X[X:X];
+    X.a; [X, X]; {X: X}; X | F; X | F(X); X | F(d=X); X is T; X is defined; X | default(X); C(X); X.M(X); X.M();
+    steps[X]; data"""
+
+
 def expression(dice, depth):
     if depth == 0:
-        return dice.choice(
-            ["a", "b", "c", "loop", "data.a", "data['b']", "steps.s", "steps.s.output", "inputs", "inputs.a", "0", "2", "'a'", "none", "[]", "true"]
-        )
-    form = dice.choice(
-        ["X + X", "X * X", "X % X", "X == X", "X in X", "X and X", "X or X", "not X", "-X", "X ~ X", "X if X else X", "X if X", "X[X]", "X[X:X]", "X.a", "[X, X]", "{X: X}", "X | F", "X | F(X)", "X | F(d=X)", "X is T", "X is defined", "X | default(X)", "C(X)", "X.M(X)", "X.M()", "steps[X]", "data"]
-    )
+        return dice.choice(ATOMS.split())
+    form = dice.choice(FORMS.split(";")).strip()
     names = {
         "F": FILTERS,
         "T": [name for name in TESTS if name.isalpha()],

@@ -27,11 +27,12 @@ NAMES = {
     ],
     "主题": "茶",
 }
-TEXT_CALLS = """capitalize; center(70); e; forceescape; indent; indent(2, true); indent('> '); lower; upper; title; trim;
+TEXT_CALLS = """capitalize; center(70); e; forceescape; indent; indent(2, true); indent('> '); lower; upper; title;
+    trim;
     trim(' H'); replace('l', 'L'); replace('l', 'L', 1); striptags; truncate(20); truncate(12, true, '…', 0); wordcount;
     wordwrap(9); urlize; urlencode; length; first; last; reverse; list; string; safe; default('x')"""
-LIST_CALLS = """batch(3) | list; batch(3, 0) | list; slice(3) | list; slice(3, 0) | list; count; first; last; max; min; sum;
-    sum(start=1); join; join('-'); sort; sort(reverse=true); unique | list; reverse | list; select('odd') | list;
+LIST_CALLS = """batch(3) | list; batch(3, 0) | list; slice(3) | list; slice(3, 0) | list; count; first; last; max; min;
+    sum; sum(start=1); join; join('-'); sort; sort(reverse=true); unique | list; reverse | list; select('odd') | list;
     reject('gt', 2) | list; select('in', [1, 2]) | list; select('divisibleby', 3) | list; map('string') | list;
     map('float') | list; select | list"""
 ROW_CALLS = """map(attribute='k') | list; map(attribute='in.z') | sum; map(attribute='no', default=0) | list;
@@ -40,9 +41,11 @@ ROW_CALLS = """map(attribute='k') | list; map(attribute='in.z') | sum; map(attri
     max(attribute='v'); unique(attribute='k') | list; join(', ', 'k'); groupby('k') | map(attribute='grouper') | list;
     selectattr('k', 'eq', 'z') | first | default('none'); map(attribute='no') | map('default', 1) | list;
     map(attribute='no') | select('defined') | list"""
-OTHERS = """n // 2; n / 2; -n % 3; 2 ** n; -n; +n; 1 < n <= 7; 1 < n < 3; n in xs; n not in xs; 'b' in order; xs + [1]; xs * 2;
+OTHERS = """n // 2; n / 2; -n % 3; 2 ** n; -n; +n; 1 < n <= 7; 1 < n < 3; n in xs; n not in xs; 'b' in order; xs + [1];
+    xs * 2;
     '-' * n; 'a' + 'b'; n ~ 主题; xs[1:]; xs[::-1]; xs[-1]; xs.0; text[2:7]; order['A']; rows[0]['in'].z; n if n else 0;
-    nothing or 'x'; n and 'x'; not xs; {'a': n}; (1, 2); price | abs; price | round; price | round(1, 'floor'); price | int;
+    nothing or 'x'; n and 'x'; not xs; {'a': n}; (1, 2); price | abs; price | round; price | round(1, 'floor');
+    price | int;
     '3.7' | int; '3.5' | float; 'x' | int(5); 'x' | float(default=1.5); 'ff' | int(base=16); 12345 | filesizeformat;
     '%s: %.1f' | format('a', price); '%(a)s' | format(a=1); '%05d' % n; '%s-%s' % (1, 2); '{:.1f} {}'.format(price, n);
     '{a:>4}'.format(a=主题); order | dictsort; order | dictsort(by='value'); order | items | list; order | list;
@@ -140,6 +143,7 @@ def test_the_language_s_own_rules(source, mode, wanted):
         ("missing", "`missing` is not set"),
         ("order.a", "did you mean `A`"),
         ("xs.length", "len(x)"),
+        ("[order] | groupby('no')", "has no field"),
         ("xs[9]", "its length is 4"),
         ("text", "neither true nor false"),
         ("n and order", "neither true nor false"),
