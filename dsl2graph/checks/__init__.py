@@ -20,6 +20,7 @@ PATH_RULES = (
 )
 RULES = (
     names.unknown_names,
+    names.missing_braces,
     names.reserved_inputs,
     types.unknown_fields,
     types.unknown_values,

@@ -9,6 +9,9 @@ from dsl2graph.flow.paths import Write
 from dsl2graph.flow.steps import LAST, Loop, Parallel
 from dsl2graph.language.source import Problem, error, warning
 
+_STEP_OUTPUT = re.compile(r"(steps\.\w+)\.output[\w.]*")
+_SINGLE_BRACES = re.compile(r"(?<!\{)(\$?\{(\w+)\})(?!\})")
+
 
 def unknown_names(subject: Subject) -> Iterator[Problem]:
     steps = dict.fromkeys(step.id for step in subject.steps)
@@ -49,6 +52,21 @@ def _is_after_dash(subject: Subject, use: Use) -> bool:
     return bool(re.search(rf"\w-{re.escape(use.read.key)}\b", str(use.site.template.source))) and any(
         not subject.paths.is_written(read.key) and read.key != use.read.key for read in use.site.template.reads
     )
+
+
+def missing_braces(subject: Subject) -> Iterator[Problem]:
+    """Text that was surely meant as a template. Single braces are often meant as text, so the name must be unread."""
+    records, variables = {step.record for step in subject.steps}, set(subject.flow.variables)
+    unread = variables.difference(word for use in subject.uses for word in use.read.words[:2])
+    for site in subject.sites:
+        if not isinstance(text := site.template.source, str) or site.template.mode not in ("text", "value"):
+            continue
+        output = _STEP_OUTPUT.fullmatch(text)
+        is_bare = (output and output[1] in records) or (site.step is None and text in variables)
+        found = [(text, text)] if is_bare else [each for each in _SINGLE_BRACES.findall(text) if each[1] in unread]
+        for written, name in found:
+            message, hint = f"`{written}` is plain text here", f"for its value, write `{{{{ {name} }}}}`"
+            yield warning("missing-braces", site.template.place, message, hint, (written,))
 
 
 def reserved_inputs(subject: Subject) -> Iterator[Problem]:

@@ -22,7 +22,9 @@ def unknown_fields(subject: Subject) -> Iterator[Problem]:
             name, hint = found
             words = use.read.words
             words = words[: len(words) - words[::-1].index(name)] if name in words[1:] else words
-            message = f"`{'.'.join(words[:-1]) or use.read}` has no field `{name}`"
+            path = use.read.path
+            is_item = name in path[1:] and path[path.index(name, 1) - 1] is ITEM
+            message = f"{'an item of ' * is_item}`{'.'.join(words[:-1]) or use.read}` has no field `{name}`"
             yield error("unknown-field", use.site.template.place, message, hint, words)
 
 
@@ -116,6 +118,8 @@ def mixed_types(subject: Subject) -> Iterator[Problem]:
             use.types <= _NUMBERS and others == {"string"}
         ):
             message = f"`{read}` is {_what(use)}, so comparing it with {TYPE_WORDS[min(others)]} will fail"
+        elif read.literals and use.types <= {"array", "object"}:
+            message = f"`{read}` is {_what(use)}, so it never equals {brief(read.literals[0])}"
         elif read.use == "number" and use.types == {"string"}:
             message = f"`{read}` is text, so arithmetic on it will fail"
         elif is_over and not use.types & {"array", None}:
@@ -124,6 +128,7 @@ def mixed_types(subject: Subject) -> Iterator[Problem]:
             continue
         is_answer = any(isinstance(origin.step, ModelStep) and not origin.path for origin in use.origins)
         hint = "give the step an `output_schema`" if is_answer else "change its type, or convert it with a filter"
+        hint = "use one of its fields" if use.types == {"object"} else hint
         yield warning("mixed-types", site.template.place, message, hint, read.words)
 
 

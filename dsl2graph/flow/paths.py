@@ -195,9 +195,10 @@ class Paths:
         return _Change(*(reduce(int.__or__, parts) for parts in zip(*ends, strict=True))).then(own)
 
     def _learnt(self, test: Template, outcome: bool) -> _Change:
-        """After `x is defined`, x is set."""
+        """After `x is defined`, x is set. Where `steps.ID.ok` is false, the output is still null."""
         is_set = self._mask(read.key for read in test.compiled.proves[outcome]) & self._by_how["unset"]
-        return _Change(0, is_set).then(self._null_allowed(test))
+        has_failed = not outcome and test.reference and test.reference.path == ("ok",)
+        return _Change(0, is_set) if has_failed else _Change(0, is_set).then(self._null_allowed(test))
 
     def _null_allowed(self, test: Template) -> _Change:
         """After any test of a value or of `ok`, the writer has allowed for null."""

@@ -73,9 +73,9 @@ class Node:
 def from_text(source: Source, problems: list[Problem]) -> Node:
     """Parse the source. A slip with an obvious fix is reported and repaired, so that checking goes on."""
     lines = list(source.lines) if re.search("[\x85\u2028\u2029]", source.text) is None else None
-    text, is_json = source.text, source.text.lstrip()[:1] == "{"
+    text = source.text
     for _ in range(MOST_REPAIRS):
-        builder = _Builder(source)
+        builder, is_json = _Builder(source), text.lstrip()[:1] == "{"
         try:
             root = builder.build(_JSON_STRING.sub(_join_surrogates, text) if is_json and "\\u" in text else text)
         except (yaml.YAMLError, UnicodeError) as failure:

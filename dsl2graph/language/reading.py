@@ -54,7 +54,7 @@ def read(model: type[K], node: Node, what: str, problems: list[Problem]) -> tupl
                 problems.append(error("missing-key", node.key_place, f"{what} needs `{key}`"))
             elif key == "type":  # which `kind_of` has reported
                 del nodes[key]
-            elif child := nodes.pop(key, None):
+            elif (child := nodes.pop(key, None)) and child.place.path[-1] in _spellings(model):  # not a guess
                 problems.append(wrong_type(child, f"`{child.place.path[-1]}`", _wanted(detail)))
     try:
         return model.model_validate({key: child.value for key, child in nodes.items()}), nodes

@@ -9,11 +9,14 @@ from dsl2graph.language.source import Place, Problem, Span, error
 
 FULL_WIDTH_HINT = "use the ASCII colon `:` and a space after it"
 
+_SPACES = {"\t": "a tab", "\u3000": "a full-width space", "\xa0": "a no-break space"}
 _FULL_WIDTH_KEY = re.compile(r"[ -]*+[\w.-]+ *(：)")
 _GLUED_KEY = re.compile(r"[ -]*[A-Za-z_]+(:)(?=[^\s/])")
 _GLUED_DASH = re.compile(r" *(-)(?=[^\W\d])")
 _PLAIN_VALUE = re.compile(r"[ -]*+[\w.-]++: +(\S.*)")
 _CLOSED_EARLY = re.compile(r"""('[^']*'|"[^"\\]*"|\[[^][]*\]|\{[^{}]*\}) *[^\s#,\]}]|\*\*""")
+_NOT_YAML = re.compile(r"(```)| *//")
+_ODD_SPACE = re.compile(r"[ -]*+[\w.-]+:([\u3000\xa0])")
 _ODD_INDENT = re.compile(r"[ -]*([\t\u3000\xa0])")
 
 
@@ -29,6 +32,10 @@ def diagnose_syntax(failure: Exception, lines: list[str], is_json: bool) -> tupl
     mark, context = failure.problem_mark, failure.context_mark
     number = min(mark.line, len(lines) - 1)
     place, said = Place((), (number, mark.column, number, mark.column + 1)), f"{failure.context} {failure.problem}"
+    for line in (0, number, context.line if context else 0):
+        if line < len(lines) and (match := _NOT_YAML.match(lines[line])):
+            place, what = Place((), (line, 0, line + 1, 0)), "a Markdown fence" if match[1] else "a `//` comment"
+            return error("yaml-syntax", place, f"this line is {what}", "delete it"), ""
     if is_json:
         hint = "check the commas, quotes and brackets up to here; JSON has no comments"
         return error("yaml-syntax", place, f"this is not valid JSON: {failure.problem}", hint), None
@@ -64,11 +71,15 @@ def _key_slip(number: int, line: str) -> tuple[Problem, str | None] | None:
         return Place((), (number, match.start(1), number, match.end(1)))
 
     if match := _ODD_INDENT.match(line):
-        what = {"\t": "a tab", "\u3000": "a full-width space", "\xa0": "a no-break space"}[match[1]]
-        return error("indentation", at(match), f"this line is indented with {what}", "indent with plain spaces"), None
+        return error(
+            "indentation", at(match), f"this line is indented with {_SPACES[match[1]]}", "indent with plain spaces"
+        ), None
     if match := _GLUED_DASH.match(line):
         problem = error("yaml-syntax", at(match), "a list's dash needs a space after it", "add a space after `-`")
         return problem, f"{match[0]} {line[match.end() :]}"
+    if match := _ODD_SPACE.match(line):
+        problem = error("yaml-syntax", at(match), f"this is {_SPACES[match[1]]}", "use a plain space after `:`")
+        return problem, f"{match[0][:-1]} {line[match.end() :]}"
     if match := _FULL_WIDTH_KEY.match(line):
         problem = error("full-width-colon", at(match), "this is a full-width colon", FULL_WIDTH_HINT)
     elif match := _GLUED_KEY.match(line):

@@ -72,7 +72,7 @@ class Source:
 
     def _narrow(self, span: Span, words: tuple[str, ...]) -> Span:
         """Find words in the source itself, since quoting and folding lose the offsets within a scalar."""
-        if not words:
+        if not words or not all(map(str.strip, words)):
             return span
         line, column, end_line, end_column = span
         lines = self.lines[line : end_line + 1]
