@@ -27,4 +27,5 @@ class StepEvent:
     output: Any = None
     error: str | None = None
     arm: str | None = None  # the link that it took, where it had a choice
+    question: str | None = None  # the id of the one that it is waiting on
     tool_calls: list[dict[str, Any]] = field(default_factory=list)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from dsl2graph.cli.console import one_line, say
 from dsl2graph.errors import printable
 from dsl2graph.events import StepEvent
+from dsl2graph.runs import Question
 
 if TYPE_CHECKING:
     from rich.status import Status
@@ -17,7 +18,7 @@ QUIET_AFTER = 20  # passes; from then on, only calls and failures get a line
 WORDS = {"completed": "ok", "failed": "FAILED", "waiting": "waiting", "stopped": "stopped", "running": "running"}
 
 
-def label(event: StepEvent) -> str:
+def label(event: StepEvent | Question) -> str:
     return event.step + "".join(f"[{index}]" for index in event.passes)
 
 

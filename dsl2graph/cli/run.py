@@ -11,7 +11,7 @@ from pathlib import Path
 from dsl2graph.cli import console
 from dsl2graph.cli.asking import ask, expected
 from dsl2graph.cli.console import say
-from dsl2graph.cli.progress import Progress
+from dsl2graph.cli.progress import Progress, label
 from dsl2graph.errors import InputError
 from dsl2graph.inputs import read_inputs
 from dsl2graph.runs import Run, Runner
@@ -92,7 +92,7 @@ def _report(options: Namespace, runner: Runner, run: Run) -> None:
     elif run.status == "waiting":
         for question in run.questions[:QUESTIONS_SHOWN]:
             command = resume_line(runner, run, "--question", question.id[:8], "--answer", "ANSWER")
-            say(f"\n{question.step} asks: {question.prompt}\n  ({expected(vars(question))})\n  {command}")
+            say(f"\n{label(question)} asks: {question.prompt}\n  ({expected(vars(question))})\n  {command}")
         if more := run.questions[QUESTIONS_SHOWN:]:
             say(f"\n{len(more)} more questions are open; `dsl2graph runs` lists them.")
 

@@ -7,7 +7,7 @@ from typing import Any
 from dsl2graph.cli import console
 from dsl2graph.cli.asking import expected
 from dsl2graph.cli.console import one_line, say, show
-from dsl2graph.cli.progress import duration, line
+from dsl2graph.cli.progress import duration, label, line
 from dsl2graph.errors import InputError
 from dsl2graph.runs import Run, Runner
 from dsl2graph.values import brief, to_text
@@ -58,7 +58,7 @@ def _heading(run: Run) -> None:
     if run.error:
         show(f"  {one_line(run.error, 200)}")
     for question in run.questions:
-        show(f"  {question.id[:8]}  {question.step} asks: {one_line(question.prompt)}  ({expected(vars(question))})")
+        show(f"  {question.id[:8]}  {label(question)} asks: {one_line(question.prompt)}  ({expected(vars(question))})")
 
 
 def _timeline(run: Run) -> None:

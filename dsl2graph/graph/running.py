@@ -53,8 +53,11 @@ def step_runner(step: Step, action: Action, flow: Flow, on_cycle: bool) -> Calla
                 scope.require_list(append_to)
             result = await action(scope, event)
             output, label = (result, NEXT) if has_output else (None, result)
-        except GraphBubbleUp as pause:
-            _report(scope, event, "waiting" if isinstance(pause, GraphInterrupt) else "stopped")
+        except GraphInterrupt as pause:
+            _report(scope, event, "waiting", question=None if is_block else next((q.id for q in pause.args[0]), None))
+            raise
+        except GraphBubbleUp:
+            _report(scope, event, "stopped")
             raise
         except StoreError:
             raise

@@ -18,6 +18,7 @@ from dsl2graph.values import to_data, to_text
 from dsl2graph.waiting import call_blocking, either
 
 INTERRUPTED = "it was interrupted; resume it to go on"
+_UNKNOWN = StepEvent("", "", "", "", [], [])  # a tool's own graph can ask several things at once
 
 
 async def drive(
@@ -43,9 +44,12 @@ async def drive(
         records.save(run, *([("outputs", 0, as_json(outputs))] if run.status == "completed" else []))
         if records.status(run.id) == "cancelled":
             run.status, run.error, run.questions = "cancelled", None, []
-        if run.status in ("completed", "cancelled"):  # the history holds all that they could tell
-            with suppress(StoreError):
+        with suppress(StoreError):  # the outcome is recorded, and this only saves space
+            if run.status in ("completed", "cancelled"):  # the history holds all that the checkpoints could tell
                 records.drop_checkpoints(run.id)
+            else:
+                saver.drop_finished()
+                records.connection.shrink()
 
     config: RunnableConfig = {"configurable": {"thread_id": run.id, ON_STEP: listen, FINISHED: journal.finished}}
     graph = graph.copy({"checkpointer": saver})
@@ -70,12 +74,12 @@ async def drive(
 
 def _questions(interrupts: list[Interrupt], history: list[StepEvent]) -> list[Question]:
     """In the order of the passes that ask them, which is not LangGraph's."""
-    waiting = sorted((each for each in history if each.status == "waiting"), key=lambda each: each.passes)
-    order = {(each.step, each.prompt): position for position, each in enumerate(waiting)}
-    questions = []
+    askers, questions = {event.question: event for event in history}, []
     for each in interrupts:
-        if isinstance(asked := each.value, dict) and {"step", "prompt", "options", "schema"} <= set(asked):
-            questions.append(Question(each.id, asked["step"], asked["prompt"], asked["options"], asked["schema"]))
-        else:  # a tool's own interrupt, which takes any answer
-            questions.append(Question(each.id, "", to_text(to_data(asked)), schema={"description": "Any value."}))
-    return sorted(questions, key=lambda each: order.get((each.step, each.prompt), len(order)))
+        asked, asker = each.value, askers.get(each.id, _UNKNOWN)
+        if not (isinstance(asked, dict) and {"prompt", "options", "schema"} <= set(asked)):  # a tool's own interrupt
+            asked = {"prompt": to_text(to_data(asked)), "options": None, "schema": {"description": "Any value."}}
+        questions.append(
+            Question(each.id, asker.step, asked["prompt"], asked["options"], asked["schema"], asker.passes)
+        )
+    return sorted(questions, key=lambda each: (each.passes, each.step))

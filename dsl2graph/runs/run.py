@@ -22,6 +22,7 @@ class Question:
     prompt: str
     options: list[Any] | None = None
     schema: Schema | None = None
+    passes: list[int] = field(default_factory=list)  # the index in each loop around the step
 
     def __getitem__(self, key: str) -> Any:
         """So that code for an interrupt's value, which is a dict, reads a question too."""

@@ -2,10 +2,12 @@
 
 import json
 import zlib
+from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from dsl2graph.waiting import call_blocking
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from dsl2graph.runs.databases import Connection
 
 WORTH_PACKING = 400  # bytes
+DROPPED_AT_ONCE = 100
 
 
 class _Packing(JsonPlusSerializer):
@@ -36,31 +39,55 @@ class _Packing(JsonPlusSerializer):
         return json.loads(content) if kind == "plain" else super().loads_typed((kind, content))
 
 
-def _both(name: str) -> tuple[Any, Any]:
-    def blocking(self: "RunSaver", *args: Any, **named: Any) -> Any:
-        if name == "put_writes":
-            self.before_writes()
+def _guarded(name: str) -> Any:
+    def method(self: "RunSaver", *args: Any, **named: Any) -> Any:
         with self.connection.in_use():
             return getattr(self.inner, name)(*args, **named)
 
-    async def awaitable(self: "RunSaver", *args: Any, **named: Any) -> Any:
-        return await call_blocking(blocking, self, *args, **named)
+    return method
 
-    return blocking, awaitable
+
+def _on_a_thread(method: Callable[..., Any]) -> Any:
+    async def awaitable(*args: Any, **named: Any) -> Any:
+        return await call_blocking(method, *args, **named)
+
+    return awaitable
 
 
 class RunSaver(BaseCheckpointSaver[Any]):
-    def __init__(self, inner: Any, connection: "Connection") -> None:
-        super().__init__(serde=inner.serde)
-        self.inner, self.connection = inner, connection
-        self.before_writes: Callable[[], None] = lambda: None
+    """Serves one run. Once a task's result is stored, the checkpoints of its subgraphs are of no use, and go."""
 
-    get_tuple, aget_tuple = _both("get_tuple")
-    put, aput = _both("put")
-    put_writes, aput_writes = _both("put_writes")
-    get_delta_channel_history, aget_delta_channel_history = _both("get_delta_channel_history")
-    delete_thread, adelete_thread = _both("delete_thread")
-    setup, _ = _both("setup")
+    def __init__(self, inner: Any, connection: "Connection", tables: list[str]) -> None:
+        super().__init__(serde=inner.serde)
+        self.inner, self.connection, self._tables = inner, connection, tables
+        self.before_writes: Callable[[], None] = lambda: None
+        self._subgraphs: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)  # thread and namespace, by task
+        self._finished: list[tuple[str, str]] = []
+
+    def put(self, config: RunnableConfig, *args: Any, **named: Any) -> Any:
+        thread, namespace = config["configurable"]["thread_id"], config["configurable"]["checkpoint_ns"]
+        with self.connection.in_use():
+            self._subgraphs[namespace.rpartition(":")[2].partition("|")[0]].add((thread, namespace))
+            return self.inner.put(config, *args, **named)
+
+    def put_writes(self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = "") -> None:
+        self.before_writes()
+        with self.connection.in_use():
+            self.inner.put_writes(config, writes, task_id, task_path)
+            if any(channel not in WRITES_IDX_MAP for channel, _ in writes):  # not just an error or an interrupt
+                self._finished += self._subgraphs.pop(task_id, ())
+            if len(self._finished) >= DROPPED_AT_ONCE:
+                self.drop_finished()
+
+    def drop_finished(self) -> None:
+        rows, self._finished = self._finished, []
+        where = "WHERE thread_id = ? AND checkpoint_ns = ?"
+        self.connection.write(*((f"DELETE FROM {table} {where}", rows) for table in self._tables), to_disk=False)
+
+    setup, delete_thread = _guarded("setup"), _guarded("delete_thread")
+    get_tuple, get_delta_channel_history = _guarded("get_tuple"), _guarded("get_delta_channel_history")
+    aput, aput_writes = _on_a_thread(put), _on_a_thread(put_writes)
+    aget_tuple, aget_delta_channel_history = _on_a_thread(get_tuple), _on_a_thread(get_delta_channel_history)
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         return self.inner.get_next_version(current, channel)
@@ -69,10 +96,11 @@ class RunSaver(BaseCheckpointSaver[Any]):
 def sqlite_saver(connection: "Connection") -> RunSaver:
     from langgraph.checkpoint.sqlite import SqliteSaver
 
-    return RunSaver(SqliteSaver(connection.raw, serde=_Packing()), connection)
+    return RunSaver(SqliteSaver(connection.raw, serde=_Packing()), connection, ["checkpoints", "writes"])
 
 
 def postgres_saver(connection: "Connection") -> RunSaver:
     from langgraph.checkpoint.postgres import PostgresSaver
 
-    return RunSaver(PostgresSaver(connection.raw, serde=_Packing()), connection)
+    tables = ["checkpoints", "checkpoint_blobs", "checkpoint_writes"]
+    return RunSaver(PostgresSaver(connection.raw, serde=_Packing()), connection, tables)

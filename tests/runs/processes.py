@@ -1,0 +1,57 @@
+"""What the tests' other processes do."""
+
+import multiprocessing
+import os
+import time
+from pathlib import Path
+
+import dsl2graph
+
+# A fork server loads LangGraph once, for all the processes.
+context = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
+context.set_forkserver_preload([__name__, "dsl2graph.compiler", "dsl2graph.runs.driving"])
+
+
+def runner(database, log):
+    def record(label: str):
+        """Record a label."""
+        time.sleep(0.004)
+        with open(log, "a", encoding="utf-8") as file:
+            file.write(f"{label} {dsl2graph.idempotency_key()}\n")
+        time.sleep(0.004)
+        return label
+
+    return dsl2graph.Runner(database, model="offline", tools=[record])
+
+
+def logged(log):
+    lines = Path(log).read_text(encoding="utf-8").splitlines() if os.path.exists(log) else []
+    return [tuple(line.rsplit(" ", 1)) for line in lines]
+
+
+def start(database, log, workflow, inputs=None):
+    return runner(database, log).start(workflow, inputs).outputs
+
+
+def resume(database, log, run_id):
+    runner(database, log).resume(run_id)
+
+
+def answer(database, log, run_id, text, question, barrier):
+    ready = runner(database, log)
+    barrier.wait()
+    try:
+        return ready.resume(run_id, text, question).status
+    except dsl2graph.InputError:
+        return "refused"
+
+
+def start_on_a_small_disk(database, log, workflow):
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, resource.RLIM_INFINITY))
+    try:
+        start(database, log, workflow)
+    except dsl2graph.SetupError as error:
+        return str(error)
+    return "no error"

@@ -1,0 +1,266 @@
+import asyncio
+import base64
+import os
+import random
+import shutil
+import sqlite3
+import stat
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import dsl2graph
+from dsl2graph import InputError, Runner, SetupError
+from tests.doubles import EchoModel, World
+
+APPROVAL = """
+name: approval
+inputs: {amount: number}
+nodes:
+  - {id: draft, prompt: "Refund {{ amount }}", store_to: reason}
+  - {id: approve, type: human, prompt: "Pay {{ amount }}?", output_schema: boolean}
+  - id: approved
+    condition: steps.approve.output
+    on_true: {id: pay, tool: file.write, params: {path: paid.txt, content: "{{ amount }}", append: true}}
+  - {id: thank, prompt: Thanks, store_to: thanks}
+outputs: [thanks]
+"""
+
+
+def waiting(database=None, **bindings):
+    Path("approval.yaml").write_text(APPROVAL)
+    runner = Runner(database, **bindings)
+    return runner, runner.start("approval.yaml", {"amount": 12})
+
+
+def workflow(text):
+    return dsl2graph.loads(f"name: test\n{text}")
+
+
+def size_of(folder):
+    return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
+
+
+def test_a_run_waits_and_goes_on(database, call):
+    runner, run = waiting(database)
+    [question] = run.questions
+    assert (run.status, run.outputs, question.step, question.prompt) == ("waiting", None, "approve", "Pay 12?")
+    assert call(runner, "get", run.id) == run == call(runner, "list")[0]
+    done = call(Runner(database), "resume", run.id, "yes")
+    assert (done.status, done.questions, done.offline, done.inputs) == ("completed", [], True, {"amount": 12})
+    assert runner.list()[0].outputs == done.outputs and Path("paid.txt").read_text() == "12"
+
+
+def test_the_history_holds_every_step_and_is_streamed_live(database):
+    runner, run = waiting(database)
+    live = []
+    history = {each.step: each for each in runner.resume(run.id, True, on_step=live.append).history}
+    assert list(history) == ["draft", "approve", "approved", "pay", "thank"]
+    assert history["draft"].prompt == "Refund 12" and history["draft"].tokens["output"] > 0
+    assert (history["approve"].output, history["approved"].arm) == (True, "true")
+    assert history["approve"].start < history["approved"].start and history["pay"].params["path"] == "paid.txt"
+    assert [(each.step, each.status) for each in live][2:4] == [("pay", "running"), ("pay", "completed")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["perhaps"], "must be true or false"), ([], "waiting for an answer"), (["yes", "abcdef12"], "no open question")],
+)
+def test_a_bad_answer_changes_nothing(database, arguments, message):
+    runner, run = waiting(database)
+    with pytest.raises(InputError, match=message):
+        runner.resume(run.id, *arguments)
+    assert runner.get(run.id) == run
+
+
+def test_an_unknown_or_finished_run_cannot_be_resumed(database):
+    with pytest.raises(InputError, match="no run `nothing`"):
+        Runner(database).resume("nothing", "yes")
+    runner, run = waiting(database)
+    runner.resume(run.id, "yes")
+    with pytest.raises(InputError, match="is completed"):
+        runner.resume(run.id, "yes")
+    assert Path("paid.txt").read_text() == "12"
+
+
+def test_bad_inputs_leave_no_run():
+    with pytest.raises(InputError, match="amount"):
+        Runner().start(dsl2graph.loads(APPROVAL), {})
+    assert Runner().list() == [] and not Path(".dsl2graph").exists()
+
+
+def test_a_run_goes_on_as_it_started_whatever_happens_to_its_files(database, tmp_path, monkeypatch):
+    Path("inner.yaml").write_text("name: inner\nnodes: [{id: ask, type: human}, {id: save, tool: keep}]")
+    Path("outer.yaml").write_text("name: outer\nnodes: [{id: call, workflow: inner.yaml}]")
+    Path("own_tools.py").write_text("import dsl2graph\n@dsl2graph.tool\ndef keep():\n    return 'kept'\n")
+    run = Runner(database, tool_modules=["own_tools.py"]).start("outer.yaml")
+    Path("inner.yaml").write_text("name: inner\nnodes: [{id: renamed, value: 1}]")
+    Path("outer.yaml").unlink()
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert Runner(database).resume(run.id, "go").outputs == {"result": {"result": "kept"}}
+
+
+def test_a_workspace_moves_with_its_runs(tmp_path, monkeypatch):
+    (tmp_path / "old").mkdir()
+    monkeypatch.chdir("old")
+    _, run = waiting()
+    monkeypatch.chdir(shutil.copytree(tmp_path / "old", tmp_path / "new"))
+    Runner().resume(run.id, "yes")
+    assert [path.parent.name for path in tmp_path.rglob("paid.txt")] == ["new"]
+
+
+def test_a_run_that_started_offline_stays_offline(server, monkeypatch):
+    with monkeypatch.context() as no_key:
+        for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+            no_key.delenv(name)
+        runner, run = waiting()
+    with pytest.raises(SetupError, match="started on the offline model"):
+        Runner(model="gpt-4o").resume(run.id, "yes")
+    assert "simulated" in runner.resume(run.id, "yes").outputs["thanks"]
+
+
+def test_a_run_on_a_real_model_never_falls_to_the_offline_one():
+    runner, run = waiting(model=EchoModel())
+    for other, message in [(Runner(), "same `model`"), (Runner(model="offline"), "started on a real model")]:
+        with pytest.raises(SetupError, match=message):
+            other.resume(run.id, "yes")
+    assert runner.resume(run.id, "yes").outputs == {"thanks": "Thanks"}
+
+
+def test_tools_and_agents_from_python_must_be_given_again():
+    bindings = {"tools": World().tools, "agents": {"clerk": str.upper}}
+    steps = (
+        "nodes: [{id: ask, type: human}, {id: a, tool: note, params: {value: 1}}, {id: b, agent_id: clerk, prompt: hi}]"
+    )
+    run = Runner(**bindings).start(workflow(steps))
+    for missing, name in [("tools", "note"), ("agents", "clerk")]:
+        with pytest.raises(SetupError, match=name):
+            Runner(**bindings | {missing: {}}, model="offline").resume(run.id, "go")
+    assert Runner(**bindings).resume(run.id, "go").outputs == {"result": "HI"}
+
+
+def test_a_failed_step_is_tried_again_and_both_tries_stay_on_record(database):
+    world = World()
+    runner = Runner(database, tools=world.tools)
+    run = runner.start(
+        workflow("nodes: [{id: a, tool: note, params: {value: 1}}, {id: b, tool: flaky, params: {failures: 1}}]")
+    )
+    assert run.status == "failed" and "<text>:2: step `b` failed: ValueError: not yet" in run.error
+    run = runner.resume(run.id)
+    assert [(each.step, each.status) for each in run.history] == [
+        ("a", "completed"),
+        ("b", "failed"),
+        ("b", "completed"),
+    ]
+    assert (run.error, world.notes) == (None, [1])
+
+
+def test_an_answer_outlives_a_failure_or_an_interrupt_after_it(database):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    runner, run = waiting(database)
+    with pytest.raises(KeyboardInterrupt):
+        runner.resume(run.id, "yes", on_step=interrupt)
+    assert (runner.get(run.id).status, runner.get(run.id).questions) == ("failed", [])
+    assert runner.resume(run.id).status == "completed" and Path("paid.txt").read_text() == "12"
+
+
+def test_cancelling_and_deleting(database, call):
+    runner, run = waiting(database)
+    assert (call(runner, "cancel", run.id).status, runner.get(run.id).questions) == ("cancelled", [])
+    with pytest.raises(InputError, match="is cancelled"):
+        runner.resume(run.id, "yes")
+    call(runner, "delete", run.id)
+    assert runner.list() == []
+
+
+def test_a_run_under_way_is_seen_running_and_stops_when_cancelled(database):
+    world, seen = World(), []
+
+    def cancel(event):
+        if event.passes == [2] and event.status == "completed":
+            seen.append(Runner(database).list()[0].status)
+            Runner(database).cancel(Runner(database).list()[0].id)
+
+    body = "{id: a, tool: note, params: {value: '{{ item }}'}, on_error: ignore}"
+    steps = f"nodes: [{{id: each, over: [0, 1, 2, 3, 4], body: {body}}}]"
+    run = Runner(database, tools=world.tools).start(workflow(steps), on_step=cancel)
+    assert (seen, run.status, world.notes) == (["running"], "cancelled", [0, 1, 2])
+
+
+def test_awkward_values_are_the_same_after_a_pause(database):
+    values = {"big": 2**80, "nul": "a\0b", "keys": {"type": "__overwrite__", "value": 1}, "中文": "😀"}
+    steps = """
+inputs: [given]
+nodes: [{id: a, value: '{{ given }}', store_to: type}, {id: ask, type: human, prompt: '{{ given.nul }}'}]
+"""
+    runner = Runner(database)
+    run = runner.resume(runner.start(workflow(steps), {"given": values}).id, "")
+    assert runner.get(run.id).outputs == {"given": values, "type": values, "result": ""}
+
+
+def test_the_sync_forms_work_inside_an_event_loop(database):
+    async def notebook_cell():
+        runner, run = waiting(database)
+        return runner.resume(run.id, "no").status
+
+    assert asyncio.run(notebook_cell()) == "completed"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_the_default_store_is_private_and_ignored_by_git():
+    waiting()
+    assert [stat.S_IMODE(os.stat(path).st_mode) for path in (".dsl2graph", ".dsl2graph/runs.db")] == [0o700, 0o600]
+    assert Path(".dsl2graph/.gitignore").read_text() == "*\n"
+
+
+def test_a_newer_format_or_another_kind_of_file_is_refused():
+    waiting("runs.db")
+    with closing(sqlite3.connect("runs.db")) as store, store:
+        store.execute("UPDATE dsl2graph_format SET version = version + 1")
+    with pytest.raises(SetupError, match="upgrade dsl2graph"):
+        Runner("runs.db").list()
+    with pytest.raises(SetupError, match="not a database"):
+        Runner("approval.yaml").list()
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parent / "stores").glob("*.db")), ids=lambda path: path.name)
+def test_a_store_of_each_format_opens_and_finishes(path):
+    Path(".dsl2graph").mkdir()
+    shutil.copy(path, ".dsl2graph/runs.db")
+    runner = Runner()
+    [run] = runner.list()
+    assert [question.prompt for question in run.questions] == ["Keep b?", "Keep c?"]
+    for answer in ("no", "yes"):
+        run = runner.resume(run.id, answer, run.questions[0].id)
+    assert run.outputs == {"kept": ["a", "c"], "sizes": [1, 2], "both": ["ONE", "TWO"]}
+    assert Path("log.txt").read_text() == "c"  # `a` was written before the pause
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+@pytest.mark.parametrize("ending", ["{id: last, value: 1}", "{id: last, type: human}"], ids=["completed", "waiting"])
+def test_size_is_linear_in_what_is_appended(ending, concurrency):
+    chance = random.Random(0)
+    tools = {"make": lambda: base64.b64encode(chance.randbytes(768)).decode()}
+    loop = (
+        f"{{id: each, over: range(300) | list, concurrency: {concurrency}, body: {{id: a, tool: make, append_to: xs}}}}"
+    )
+    Runner(tools=tools).start(workflow(f"nodes: [{loop}, {ending}]"))
+    assert size_of(".dsl2graph") < 300 * 8000
+
+
+@pytest.mark.parametrize("as_list", [False, True])
+def test_a_large_input_is_not_stored_again_at_each_step(as_list):
+    text = base64.b64encode(random.Random(0).randbytes(750_000)).decode()
+    steps = [{"id": f"a{n}", "tool": "size", "params": {"of": "{{ big }}"}} for n in range(15)]
+    steps += [{"id": f"b{n}", "prompt": f"Part {n} of {{{{ big }}}}"} for n in range(15)]
+    runner = Runner(tools={"size": lambda of: len(of)}, model=EchoModel(replies={"Part": "ok"}))
+    big = [text[start : start + 100] for start in range(0, len(text), 100)] if as_list else text
+    run = runner.start(
+        {"name": "big", "inputs": ["big"], "nodes": [*steps, {"id": "ask", "type": "human"}]}, {"big": big}
+    )
+    assert size_of(".dsl2graph") < 6_000_000
+    assert runner.get(run.id).history == run.history and run.history[0].params == {"of": big}
