@@ -15,6 +15,7 @@ from dsl2graph.values import to_text
 
 STATUSES = ("waiting", "running", "failed", "stopped", "completed")  # a step that ran often shows the first that fits
 UNREACHED = "unreached"
+MOST_ROWS_CROSSED = 200  # by all edges together
 
 # In an event's key, the quoted nodes and the branch numbers say where a step stands. The rest counts passes and visits.
 _COUNTS = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\d*(?:\[\d+\])?""")
@@ -28,7 +29,7 @@ class Line(NamedTuple):
 @dataclass
 class Node:
     id: str
-    kind: str  # a step's kind, or start, end, join or repeat
+    kind: str  # a step's kind, or start, end, join, repeat or jump
     lines: list[Line]
     step: str | None = None  # the id of the step that it stands for, or whose block it closes
     status: str = ""  # in a run, one of STATUSES or UNREACHED
@@ -37,7 +38,7 @@ class Node:
 
 @dataclass
 class Box:
-    """A block. Its first member is the node of its own step, and its last is the join or the end of a pass."""
+    """A block. It holds the node of its own step, its steps, and its join or the end of a pass."""
 
     head: Node
     members: list["Node | Box"]
@@ -62,7 +63,51 @@ class Diagram:
 
 def diagram_of(flow: Flow, history: Iterable[StepEvent] | None = None) -> Diagram:
     """With a history, it shows how far that run came. A flow with errors draws too."""
-    return _Drawing(flow, history).diagram
+    diagram = _Drawing(flow, history).diagram
+    _shorten_edges(diagram)
+    return diagram
+
+
+def _shorten_edges(diagram: Diagram) -> None:
+    """End the longest edges at a note of where they lead. Layouts take minutes over many, and nobody can follow them."""
+    rows = _rows(diagram)
+    jumps: dict[str, list[Node]] = defaultdict(list)
+    spans = sorted(((abs(rows[e.target.id] - rows[e.source.id]), e) for e in diagram.edges), key=lambda each: each[0])
+    crossed = 0
+    for span, edge in spans:
+        crossed += max(0, span - 2)
+        if crossed > MOST_ROWS_CROSSED and span > 4:
+            lines = [Line("detail", f"→ {edge.target.lines[0].text}")]
+            status = "completed" if edge.status == "taken" else edge.status
+            edge.target = Node(f"n{len(diagram.nodes)}", "jump", lines, edge.target.step, status)
+            edge.kind = "link" if edge.kind == "cycle" else edge.kind
+            diagram.nodes.append(edge.target)
+            jumps[edge.source.id].append(edge.target)
+    boxes: list[Diagram | Box] = [diagram]
+    for box in boxes:  # which grows
+        boxes += [member for member in box.members if isinstance(member, Box)]
+        box.members += [jump for member in box.members if isinstance(member, Node) for jump in jumps[member.id]]
+
+
+def _rows(diagram: Diagram) -> dict[str, int]:
+    """About how far down each node is drawn: the longest way to it that goes round no cycle."""
+    onward: dict[str, list[str]] = {node.id: [] for node in diagram.nodes}
+    for edge in diagram.edges:
+        onward[edge.source.id].append(edge.target.id)
+    seen, finished, path = set[str](), list[str](), [("", iter(onward))]
+    while path:  # depth first, without recursion
+        if node := next((each for each in path[-1][1] if each not in seen), None):
+            seen.add(node)
+            path.append((node, iter(onward[node])))
+        else:
+            finished.append(path.pop()[0])
+    rows: dict[str, int] = {}
+    reached: Counter[str] = Counter()
+    for node in reversed(finished[:-1]):
+        rows[node] = reached[node]
+        for target in onward[node]:
+            reached[target] = max(reached[target], rows[node] + 1)
+    return rows
 
 
 class _Drawing:

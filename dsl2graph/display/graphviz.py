@@ -28,6 +28,7 @@ SHAPES = {
     "join": "shape=polygon sides=4 distortion=0.18",
     "loop": 'shape=ellipse margin="0.02,0.01"',
     "repeat": 'shape=ellipse margin="0.02,0.01" width=0.8 height=0.3',
+    "jump": 'shape=box style="filled,rounded,dotted" margin="0.1,0.02" width=0.5 height=0.25',
     "start": "shape=circle margin=0 width=0.45 fixedsize=true",
     "end": "shape=doublecircle margin=0 width=0.4 fixedsize=true",
     "broken": 'shape=box style="filled,dashed"',

@@ -19,6 +19,7 @@ SHAPES = {
     "join": "[\\%s/]",
     "loop": "([%s])",
     "repeat": "([%s])",
+    "jump": "(%s)",
     "start": "((%s))",
     "end": "(((%s)))",
     "broken": "[%s]",
