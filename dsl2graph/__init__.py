@@ -49,6 +49,13 @@ __all__ = ["Diagnostic", "InputError", "SetupError", "StepError", "WorkflowError
 __all__ += list(_MODULES)
 
 
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext dsl2graph` adds the `%%workflow` cell."""
+    from dsl2graph.notebook import register
+
+    register(shell)
+
+
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'dsl2graph' has no attribute {name!r}")

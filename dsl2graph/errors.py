@@ -41,7 +41,14 @@ class Diagnostic:
         return printable("\n".join(lines))
 
 
-class WorkflowError(Exception):
+class _PlainInNotebooks(Exception):
+    """A fault in what the user gave, which a traceback through this package would only bury."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"\x1b[31m{type(self).__name__}\x1b[0m", *printable(str(self)).split("\n")]
+
+
+class WorkflowError(_PlainInNotebooks):
     """A workflow that cannot run. `diagnostics` holds every problem."""
 
     def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
@@ -51,8 +58,11 @@ class WorkflowError(Exception):
     def __str__(self) -> str:
         return "\n".join(map(str, self.diagnostics))
 
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return {"text/plain": str(self)}
 
-class InputError(ValueError):
+
+class InputError(_PlainInNotebooks, ValueError):
     """Inputs or an answer that do not fit."""
 
 
@@ -64,7 +74,7 @@ class StoreError(SetupError):
     """A store of runs that cannot be read or written. No `on_error` applies: the run stops, and can be resumed."""
 
 
-class StepError(Exception):
+class StepError(RuntimeError):  # a LangGraph server hides the message of a plain Exception
     """A failed run. `step` is the innermost step's id, and `__cause__` is the cause."""
 
     def __init__(self, step: str, reason: str, where: str = "") -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from dsl2graph.checks import Available, Subject, problems_in
 from dsl2graph.display.diagram import Diagram, diagram_of
 from dsl2graph.display.drawable import Drawable
+from dsl2graph.display.views import Bundle, flow_view
 from dsl2graph.errors import Diagnostic, SetupError, WorkflowError
 from dsl2graph.flow.build import Builder, Built
 from dsl2graph.flow.steps import Flow
@@ -60,6 +61,9 @@ class Workflow(Drawable):
 
     def __repr__(self) -> str:
         return f"<Workflow {self.id!r}>"
+
+    def _repr_mimebundle_(self, **_: Any) -> Bundle:
+        return flow_view(self.flow, repr(self))
 
     def diagram(self) -> Diagram:
         return diagram_of(self.flow)

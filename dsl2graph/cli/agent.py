@@ -5,7 +5,8 @@ from dataclasses import asdict
 
 from dsl2graph.cli import console
 from dsl2graph.cli.asking import ask
-from dsl2graph.cli.console import one_line, say, show
+from dsl2graph.cli.console import say, show
+from dsl2graph.display.words import one_line
 from dsl2graph.errors import InputError, suggest
 from dsl2graph.settings import Project
 from dsl2graph.tools import ToolRegistry, toolbox

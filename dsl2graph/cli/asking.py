@@ -5,18 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dsl2graph.cli.console import say
-from dsl2graph.values import TYPE_WORDS, Mismatch, to_text
-
-
-def expected(question: Mapping[str, Any]) -> str:
-    """The form of an answer, in a few words."""
-    schema = question["schema"] or {}
-    if options := question["options"] or schema.get("enum"):
-        return " | ".join(map(to_text, options))
-    if "properties" in schema:
-        return f"JSON with {', '.join(schema['properties'])}"
-    words = TYPE_WORDS | {"boolean": "yes | no", "array": "a JSON list", "object": "a JSON object"}
-    return words[schema.get("type", "string")]
+from dsl2graph.display.words import expected
+from dsl2graph.values import Mismatch
 
 
 def ask(question: Mapping[str, Any]) -> Any:

@@ -41,11 +41,6 @@ def show_values(values: dict[str, Any]) -> None:
         show("\n".join([f"{name}:", *(f"  {line}".rstrip() for line in lines)]) if lines[1:] else f"{name}: {lines[0]}")
 
 
-def one_line(text: str, width: int = 100) -> str:
-    text = " ".join(text[: 4 * width].split())
-    return text if len(text) <= width else f"{text[: width - 3]}..."
-
-
 def is_interactive(options: Namespace) -> bool:
     return not options.json and sys.stdin.isatty() and sys.stderr.isatty()
 

@@ -6,20 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from dsl2graph.cli.console import one_line, say
+from dsl2graph.cli.console import say
+from dsl2graph.display.words import duration, label, one_line
 from dsl2graph.errors import printable
 from dsl2graph.events import StepEvent
-from dsl2graph.runs import Question
 
 if TYPE_CHECKING:
     from rich.status import Status
 
 QUIET_AFTER = 20  # passes; from then on, only calls and failures get a line
 WORDS = {"completed": "ok", "failed": "FAILED", "waiting": "waiting", "stopped": "stopped", "running": "running"}
-
-
-def label(event: StepEvent | Question) -> str:
-    return event.step + "".join(f"[{index}]" for index in event.passes)
 
 
 def line(event: StepEvent) -> str:
@@ -34,13 +30,6 @@ def line(event: StepEvent) -> str:
     ]
     said = "  ".join(one_line(note, 200) for note in [label(event), *notes] if note)
     return f"{WORDS[event.status]:8}{'  ' * len(event.blocks)}{said}"
-
-
-def duration(seconds: float) -> str:
-    for unit, size, least in [("d", 86400, 2), ("h", 3600, 2), ("min", 60, 2), ("s", 1, 1)]:
-        if seconds >= size * least:
-            return f"{seconds / size:.1f} {unit}"
-    return f"{seconds * 1000:.0f} ms"
 
 
 class Progress:

@@ -9,9 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from dsl2graph.cli import console
-from dsl2graph.cli.asking import ask, expected
+from dsl2graph.cli.asking import ask
 from dsl2graph.cli.console import say
-from dsl2graph.cli.progress import Progress, label
+from dsl2graph.cli.progress import Progress
+from dsl2graph.display.words import expected, label
 from dsl2graph.errors import InputError
 from dsl2graph.inputs import read_inputs
 from dsl2graph.runs import Run, Runner

@@ -5,9 +5,9 @@ from argparse import Namespace
 from typing import Any
 
 from dsl2graph.cli import console
-from dsl2graph.cli.asking import expected
-from dsl2graph.cli.console import one_line, say, show
-from dsl2graph.cli.progress import duration, label, line
+from dsl2graph.cli.console import say, show
+from dsl2graph.cli.progress import line
+from dsl2graph.display.words import duration, expected, label, one_line
 from dsl2graph.errors import InputError
 from dsl2graph.runs import Run, Runner
 from dsl2graph.values import brief, to_text

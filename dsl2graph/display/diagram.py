@@ -69,7 +69,7 @@ def diagram_of(flow: Flow, history: Iterable[StepEvent] | None = None) -> Diagra
 
 
 def _shorten_edges(diagram: Diagram) -> None:
-    """End the longest edges at a note of where they lead. Layouts take minutes over many, and nobody can follow them."""
+    """End the longest edges at a note of where they lead. Many would take minutes to lay out, and help nobody."""
     rows = _rows(diagram)
     jumps: dict[str, list[Node]] = defaultdict(list)
     spans = sorted(((abs(rows[e.target.id] - rows[e.source.id]), e) for e in diagram.edges), key=lambda each: each[0])

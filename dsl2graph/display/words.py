@@ -2,8 +2,11 @@
 
 import textwrap
 import unicodedata
+from collections.abc import Mapping
+from typing import Any
 
 from dsl2graph.errors import printable
+from dsl2graph.values import TYPE_WORDS, to_text
 
 
 def one_line(text: str, width: int = 100) -> str:
@@ -28,3 +31,19 @@ def duration(seconds: float) -> str:
         if seconds >= size * least:
             return f"{seconds / size:.1f} {unit}"
     return f"{seconds * 1000:.0f} ms"
+
+
+def label(event: Any) -> str:
+    """The step of an event or a question, with its index in each loop."""
+    return str(event.step) + "".join(f"[{index}]" for index in event.passes)
+
+
+def expected(question: Mapping[str, Any]) -> str:
+    """The form of an answer, in a few words."""
+    schema = question["schema"] or {}
+    if options := question["options"] or schema.get("enum"):
+        return " | ".join(map(to_text, options))
+    if "properties" in schema:
+        return f"JSON with {', '.join(schema['properties'])}"
+    words = TYPE_WORDS | {"boolean": "yes | no", "array": "a JSON list", "object": "a JSON object"}
+    return words[schema.get("type", "string")]

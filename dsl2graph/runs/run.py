@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from dsl2graph.display.diagram import Diagram, diagram_of
 from dsl2graph.display.drawable import Drawable
+from dsl2graph.display.views import Bundle, run_view
 from dsl2graph.errors import InputError
 from dsl2graph.events import StepEvent
 from dsl2graph.flow.steps import Flow
@@ -67,6 +68,9 @@ class Run(Drawable):
     @property
     def history(self) -> list[StepEvent]:
         return self.details.history
+
+    def _repr_mimebundle_(self, **_: Any) -> Bundle:
+        return run_view(self.summary(), self.outputs, self.history, self.diagram())
 
     def diagram(self) -> Diagram:
         return diagram_of(self.details.flow, self.history)

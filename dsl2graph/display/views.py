@@ -1,0 +1,130 @@
+"""What a notebook shows. The HTML needs no script or stylesheet, so it shows in an untrusted notebook and any theme."""
+
+import base64
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from types import SimpleNamespace
+from typing import Any
+
+from dsl2graph.display.colours import GREY, TONES
+from dsl2graph.display.diagram import Diagram, diagram_of
+from dsl2graph.display.graphviz import to_svg
+from dsl2graph.display.mermaid import to_mermaid
+from dsl2graph.display.words import duration, expected, label, one_line
+from dsl2graph.errors import Diagnostic, SetupError, printable
+from dsl2graph.events import StepEvent
+from dsl2graph.flow.steps import Flow
+from dsl2graph.values import Schema, to_text
+
+MOST_ROWS, LONGEST_VALUE = 60, 2000
+
+Bundle = dict[str, str]  # by MIME type
+
+
+def flow_view(flow: Flow, plain: str) -> Bundle:
+    diagram = diagram_of(flow)
+    try:
+        picture = _picture(diagram)
+    except SetupError:  # JupyterLab draws Mermaid by itself
+        return {"text/plain": plain, "text/vnd.mermaid": to_mermaid(diagram)}
+    inputs = [(name, _field(name, flow.inputs)) for name in flow.inputs["properties"]]
+    facts = [f"<p><b>{_text(flow.name)}</b></p>", _paragraph(flow.description), _table("Inputs", inputs)]
+    facts += [_table("Outputs", [(name, "") for name in flow.outputs or ()])]
+    return {"text/plain": plain, "text/html": _beside(picture, facts)}
+
+
+def run_view(
+    run: Mapping[str, Any], outputs: Mapping[str, Any] | None, history: Sequence[StepEvent], diagram: Diagram
+) -> Bundle:
+    """`run` is a run's summary."""
+    try:
+        picture = _picture(diagram)
+    except SetupError as missing:
+        picture = f"<small>{_text(str(missing))}</small>"
+    notes = f"run {run['id']}{', with simulated answers' if run['offline'] else ''}"
+    facts = [f"<p><b>{_text(run['workflow'])}</b> {_status(run['status'])} <small>{notes}</small></p>"]
+    facts += [_callout("failed", _text(run["error"]))] if run["error"] else []
+    facts += [_question(question) for question in run["questions"][:MOST_ROWS]]
+    facts += [_table("Outputs", [(name, _value(value)) for name, value in (outputs or {}).items()]), _steps(history)]
+    return {
+        "text/plain": f"<Run {run['id']} of {run['workflow']!r}: {run['status']}>",
+        "text/html": _beside(picture, facts),
+    }
+
+
+def diagnostics_view(diagnostics: Sequence[Diagnostic]) -> Bundle:
+    tones = {"error": "failed", "warning": "waiting"}
+    callouts = [
+        _callout(tones[each.severity], f'<pre style="margin:0">{_text(str(each))}</pre>') for each in diagnostics
+    ]
+    return {"text/plain": "\n".join(map(str, diagnostics)), "text/html": "".join(callouts)}
+
+
+def _picture(diagram: Diagram) -> str:
+    source = base64.b64encode(to_svg(diagram).encode()).decode()
+    return f'<img alt="{_text(diagram.title)}" style="max-width:100%" src="data:image/svg+xml;base64,{source}">'
+
+
+def _beside(picture: str, facts: Iterable[str]) -> str:
+    """The two classes stop MathJax from reading what stands between dollar signs as a formula."""
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore" style="overflow:auto">'
+        f'<div style="float:left;max-width:55%;margin-right:24px">{picture}</div>'
+        f'<div style="overflow:auto">{"".join(facts)}</div></div>'
+    )
+
+
+def _steps(history: Sequence[StepEvent]) -> str:
+    rows = []
+    for event in sorted(history, key=lambda event: event.start)[-MOST_ROWS:]:
+        has_ended = event.status in ("completed", "failed")
+        said = event.error or (f"→ {event.arm}" if event.arm else to_text(event.output))
+        calls = "".join(f"<br><small>called {_text(call['name'])}</small>" for call in event.tool_calls)
+        time = duration(event.duration).replace(" ", "&nbsp;") if has_ended else ""
+        name = "\N{EM SPACE}" * len(event.blocks) + label(event)
+        rows.append((name, _status(event.status), time, _text(one_line(said, 120)) + calls))
+    return _table("Steps" if len(history) <= MOST_ROWS else f"The last {MOST_ROWS} of {len(history)} steps", rows)
+
+
+def _question(question: Mapping[str, Any]) -> str:
+    asker = label(SimpleNamespace(**question))
+    how = f"<small>{_text(expected(question))} &middot; question {_text(question['id'][:8])}</small>"
+    return _callout("waiting", f"<b>{_text(asker)}</b> asks: {_text(question['prompt'])}<br>{how}")
+
+
+def _field(name: str, inputs: Schema) -> str:
+    field = inputs["properties"][name]
+    words = [" | ".join(map(to_text, field["enum"])) if "enum" in field else to_text(field.get("type", "any"))]
+    words += [f"default {one_line(json.dumps(field['default'], ensure_ascii=False))}"] if "default" in field else []
+    return _text(", ".join(words) + (f". {field['description']}" if field.get("description") else ""))
+
+
+def _value(value: Any) -> str:
+    text = "null" if value is None else to_text(value)
+    return _text(text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…")
+
+
+def _table(title: str, rows: Sequence[tuple[str, ...]]) -> str:
+    """Each row is a name, then HTML."""
+    cell = '<td style="text-align:left;vertical-align:top;white-space:{};padding:3px 8px">{}</td>'.format
+    lines = [cell("nowrap", _text(name)) + "".join(cell("normal", each) for each in cells) for name, *cells in rows]
+    table = f'<table style="margin:0 0 12px;table-layout:auto"><tr>{"</tr><tr>".join(lines)}</tr></table>'
+    return f"<div><small><b>{title}</b></small></div>{table}" if rows else ""
+
+
+def _status(status: str) -> str:
+    return f'<b style="color:{TONES.get(status, GREY)}">{status}</b>'
+
+
+def _callout(tone: str, html: str) -> str:
+    style = f"border-left:4px solid {TONES[tone]};padding:4px 10px;margin:0 0 12px;white-space:pre-wrap"
+    return f'<div style="{style}">{html}</div>'
+
+
+def _paragraph(text: str) -> str:
+    return f"<p>{_text(text)}</p>" if text else ""
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))
