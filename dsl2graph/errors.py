@@ -4,7 +4,7 @@ import difflib
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 LONGEST_NAME = 100  # that gets a suggestion
 MOST_COMPARISONS = 10_000
@@ -58,8 +58,8 @@ class WorkflowError(_PlainInNotebooks):
     def __str__(self) -> str:
         return "\n".join(map(str, self.diagnostics))
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return {"text/plain": str(self)}
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(str(self))
 
 
 class InputError(_PlainInNotebooks, ValueError):

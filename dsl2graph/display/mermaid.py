@@ -27,7 +27,7 @@ SHAPES = {
 
 # A label is read as Mermaid, then as Markdown, then as HTML. Only what is text to all three is left as it is.
 _SYNTAX = re.compile(
-    r"""[!-&*+/:;<>@\[-^`{-~]
+    r"""[!-&*+/:;<>@\[-^`{-~\u200b]
     | (?<![^\W_])_ | _(?![^\W_])  # emphasis
     | ^[-=] | (?<=\d)[.)](?!\S) | (?<=www)\.  # lists, rules and links
     | (?<=direction)\s  # a statement, even between quotes""",
@@ -66,4 +66,6 @@ def _members(members: list[Node | Box]) -> Iterator[str]:
 
 
 def _escaped(text: str) -> str:
+    # Mermaid finds `$$` formulas and `\n` breaks even when escaped, so a zero-width space splits them.
+    text = re.sub(r"(?<=\$)(?=\$)|(?<=\\)(?=n)", "\u200b", text)
     return _SYNTAX.sub(lambda match: f"#{ord(match[0])};", text)
