@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import os
+import secrets
 import socket
 
 import pytest
@@ -63,3 +64,22 @@ def call(request):
         return asyncio.run(getattr(owner, f"a{name}")(*args, **named))
 
     return call
+
+
+@pytest.fixture
+def postgres():
+    """The URL of an empty database."""
+    if not (server := os.environ.get("TEST_POSTGRES_URL")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("TEST_POSTGRES_URL names no PostgreSQL server")
+    import psycopg
+
+    name = f"test_{secrets.token_hex(6)}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        yield f"{server.rpartition('/')[0]}/{name}"
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    return request.getfixturevalue("postgres") if request.param == "postgres" else str(tmp_path / "runs.db")
