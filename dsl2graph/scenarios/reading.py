@@ -102,10 +102,14 @@ def read_scenarios(path: str | Path, **settings: Any) -> ScenarioFile:
     scenarios, tools = reader.scenarios(root), toolbox(project)
     if errors := {source.diagnose(problem) for problem in problems if problem.severity == "error"}:
         raise WorkflowError(sorted(errors, key=lambda each: (each.line or 0, each.column or 0)))
-    # An application may bind these from Python. Here they need stubs, like any tool that is not read-only.
+    # An application may bind tools and agents from Python. Those with a script need not exist here.
     stubbed = {reader.tool_of(name) for scenario in scenarios for name in scenario.tools}
     tools.update({name: _unknown_tool for name in stubbed if name not in tools})
-    workflow.require_valid(Available(tools))
+    scripted = [step for scenario in scenarios for name in scenario.replies for step, _ in reader.speakers[name]]
+    named = {step.agent_id for step in scripted if isinstance(step, ModelStep) and step.agent_id}
+    defined = {name for flow in workflow.flow.all_flows for name in flow.agents}
+    agents = named - defined if defined else set()  # with no agents at all, an id is only a role
+    workflow.require_valid(Available(tools, agents))
     return ScenarioFile(source, workflow, project, tools, scenarios)
 
 

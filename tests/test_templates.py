@@ -1,0 +1,82 @@
+"""`dsl2graph new`, and the scenarios of every shipped workflow."""
+
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+
+from dsl2graph.cli import main
+
+SHIPPED = Path(__file__).parent.parent / "workflows"
+NAMES = sorted(file.stem for file in SHIPPED.glob("*.yaml"))
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in Path(folder).rglob("*.*")}
+
+
+def follow(printed):
+    """The status of each command that `new` suggests."""
+    statuses = []
+    for line in printed.partition("Next:\n")[2].partition("\n\n")[0].splitlines():
+        program, *words = shlex.split(line)
+        if program == "cd":
+            os.chdir(*words)
+        else:
+            statuses.append(main(words))
+    return statuses
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_scenarios_pass_and_reach_every_arm(name, capsys):
+    assert main(["test", "--strict", str(SHIPPED / f"{name}.yaml")]) == 0, capsys.readouterr()
+
+
+def test_the_list_describes_each_template(capsys):
+    assert main(["new"]) == 0
+    rows = [line.split(maxsplit=1) for line in capsys.readouterr().out.partition("\n\n")[0].splitlines()]
+    assert [name for name, _description in rows] == NAMES
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_copy_runs_at_once(name, capsys):
+    assert main(["new", name, "我的 folder"]) == 0
+    assert follow(capsys.readouterr().out) == [3 if name == "ticket_triage" else 0, 0]
+
+
+def test_a_copy_has_its_own_files_alone():
+    assert main(["new", "ticket_triage"]) == 0
+    own = ["ticket_triage.yaml", "ticket_triage.test.yml", "data/ticket_triage.json", "tools/ticket_triage.py"]
+    copied = contents("ticket_triage")
+    assert copied.pop("pyproject.toml").endswith(b'tools = ["tools/ticket_triage.py"]\n')
+    assert copied == {path: (SHIPPED / path).read_bytes() for path in own}
+
+
+@pytest.mark.parametrize("mine", ["data/customer_service.md", "customer_service.yaml", "tools"])
+def test_nothing_is_overwritten_or_half_copied(mine, capsys):
+    Path(mine).parent.mkdir(exist_ok=True)
+    Path(mine).write_text("mine")
+    before = contents(".")
+    assert main(["new", "customer_service", "."]) == 2
+    assert str(Path(mine)) in capsys.readouterr().err
+    assert (contents("."), Path(mine).read_text()) == (before, "mine")
+
+
+@pytest.mark.parametrize("settings", ['[project]\nname = "mine"\n', "[tool.dsl2graph]\n"])
+def test_a_projects_own_settings_stay(settings, capsys):
+    Path("pyproject.toml").write_text(settings)
+    assert main(["new", "customer_service", "."]) == 0
+    assert follow(capsys.readouterr().out) == [0, 0]
+    assert Path("pyproject.toml").read_text() == settings
+
+
+def test_an_unknown_template_gets_a_suggestion(capsys):
+    assert main(["new", "daily-report"]) == 2
+    assert "did you mean `daily_report`?" in capsys.readouterr().err
+    assert not os.listdir()
