@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from dsl2graph.agent.offer import provider_names
 from dsl2graph.display.diagram import Diagram, diagram_of
 from dsl2graph.display.drawable import Drawable
+from dsl2graph.display.views import flow_view
 from dsl2graph.errors import InputError
 from dsl2graph.flow.steps import Flow, SubWorkflow
 from dsl2graph.graph.bodies import Program
@@ -30,6 +31,7 @@ from dsl2graph.graph.starting import checked_inputs, checked_resume, declared_pa
 from dsl2graph.graph.state import RUN, Scope
 from dsl2graph.graph.toolform import WorkflowTool, input_model
 from dsl2graph.graph.views import View
+from dsl2graph.values import to_data
 from dsl2graph.waiting import Gate, either, run_sync
 
 # Keys of `configurable`: a function that gets each StepEvent, and the calls that a resume need not make again.
@@ -120,6 +122,13 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
     async def aget_state(self, config: RunnableConfig, **options: Any) -> StateSnapshot:
         return self._shown(await super().aget_state(config, **options))
 
+    def get_state_history(self, config: RunnableConfig, **options: Any) -> Iterator[StateSnapshot]:
+        return map(self._shown, super().get_state_history(config, **options))
+
+    async def aget_state_history(self, config: RunnableConfig, **options: Any) -> AsyncIterator[StateSnapshot]:
+        async for state in super().aget_state_history(config, **options):
+            yield self._shown(state)
+
     def get_input_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
         return input_model(self.plan.flow)
 
@@ -136,8 +145,9 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
         return WorkflowTool(
             name=name or provider_names([flow.id])[flow.id],
             description=description or flow.description or flow.name,
-            args_schema=args_schema or input_model(flow),
+            args_schema=args_schema or to_data(flow.inputs),
             graph=self,
+            flow=flow,
         )
 
     def diagram(self) -> Diagram:
@@ -145,7 +155,7 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         """LangGraph's own would send the step names to mermaid.ink."""
-        return {"text/plain": repr(self)}
+        return flow_view(self.plan.flow, repr(self))
 
     def __repr__(self) -> str:
         return f"<WorkflowGraph {self.plan.flow.id!r}>"

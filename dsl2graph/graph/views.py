@@ -7,6 +7,7 @@ from typing import Any
 
 from dsl2graph.events import StepEvent
 from dsl2graph.graph.assembly import OUTPUTS_NODE
+from dsl2graph.graph.frame import FRAME
 from dsl2graph.graph.state import OUTPUTS, RUN, State
 
 # What steps send out. A caller should get it from inside blocks too, without knowing that they are subgraphs.
@@ -55,11 +56,24 @@ class View:
             if self.only_last and RUN in data and "__interrupt__" not in data:
                 return
             data = self.values_in(data)
+        elif mode == "checkpoints":
+            data = self._checkpoint(data, namespace)
+        elif mode == "debug" and data["type"] == "checkpoint":
+            data = data | {"payload": self._checkpoint(data["payload"], namespace)}
         elif mode == "updates" and self.is_own_node(node := next(iter(data))):
             if not isinstance(data[node], dict) or OUTPUTS not in data[node]:
                 return
             data = {OUTPUTS_NODE: data[node][OUTPUTS]}
         yield chunk | {"data": data} if self.version == "v2" else self._chunk(namespace, mode, data)
+
+    def _checkpoint(self, checkpoint: dict[str, Any], namespace: tuple[str, ...]) -> dict[str, Any]:
+        """A server sends this to its clients, and keeps the values as its thread's."""
+        shown = checkpoint | ({} if namespace else {"values": self.values_in(checkpoint["values"])})
+        for key in ("config", "parent_config"):
+            if config := checkpoint[key]:
+                settings = {name: value for name, value in config["configurable"].items() if name != FRAME}
+                shown[key] = config | {"configurable": settings}
+        return shown
 
     def _chunk(self, namespace: tuple[str, ...], mode: str, data: Any) -> Any:
         if self.version == "v2":
