@@ -63,7 +63,8 @@ class Builder:
         try:
             if len(built.source.text) > limits.FILE_BYTES:
                 raise Unreadable(error("too-large", _START, f"the text is over {limits.FILE_BYTES:,} characters"))
-            root = document.from_text(built.source, built.problems) if data is None else document.from_data(data)
+            hint = "a workflow needs a `name` and `nodes`; `dsl2graph new` gives one to start from"
+            root = document.from_text(built.source, built.problems, hint) if data is None else document.from_data(data)
             built.flow = self._flow(root, built, path.parent if path else Path())
         except Unreadable as unreadable:
             built.problems.append(unreadable.problem)

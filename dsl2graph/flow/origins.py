@@ -63,6 +63,7 @@ def _follow(paths: Paths, writes: int | None, key: str, path: FieldPath) -> Iter
     reaching = list(islice(paths.reaching(writes, key, "given", "stored", "appended", "bound"), MOST_FOLLOWED))
     if len(reaching) == MOST_FOLLOWED:
         yield Origin({}, ())
+        return
     for _, how, step in reaching:
         if step is None:
             if key == "inputs" or key in paths.flow.inputs["properties"]:

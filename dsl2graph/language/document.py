@@ -70,12 +70,15 @@ class Node:
         return [self[n] for n in range(len(self.value))] if isinstance(self.value, list) else [self]
 
 
-def from_text(source: Source, problems: list[Problem]) -> Node:
-    """Parse the source. A slip with an obvious fix is reported and repaired, so that checking goes on."""
+def from_text(source: Source, problems: list[Problem], if_empty: str = "") -> Node:
+    """Parse the source. A slip with an obvious fix is reported and repaired, so that checking goes on.
+
+    `if_empty` is the hint for a file with nothing in it.
+    """
     lines = list(source.lines) if re.search("[\x85\u2028\u2029]", source.text) is None else None
     text = source.text
     for _ in range(MOST_REPAIRS):
-        builder, is_json = _Builder(source), text.lstrip()[:1] == "{"
+        builder, is_json = _Builder(source, if_empty), text.lstrip()[:1] == "{"
         try:
             root = builder.build(_JSON_STRING.sub(_join_surrogates, text) if is_json and "\\u" in text else text)
         except (yaml.YAMLError, UnicodeError) as failure:
@@ -150,8 +153,8 @@ class _Size:
 class _Builder:
     """Builds from parser events, since PyYAML's own loaders guess types, hide duplicates and know no limits."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, if_empty: str) -> None:
+        self.source, self.if_empty = source, if_empty
         self.problems: list[Problem] = []
         self.spans: Spans = {}
         self.size = _Size()
@@ -167,8 +170,7 @@ class _Builder:
                 value, span = self._value(next(self.events), 0)
                 documents += [(value, span, _span(event, event))] if value is not None else []
         if not documents:
-            hint = "a workflow needs a `name` and `nodes`; `dsl2graph new` gives one to start from"
-            raise Unreadable(error("empty-file", Place((), (0, 0, 0, 0)), "the file is empty", hint))
+            raise Unreadable(error("empty-file", Place((), (0, 0, 0, 0)), "the file is empty", self.if_empty))
         if len(documents) > 1:
             hint = "remove this `---`, or move what follows it to a file of its own"
             self.problems.append(
