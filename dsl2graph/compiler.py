@@ -10,14 +10,15 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
 from dsl2graph.checks import Available
-from dsl2graph.flow.steps import Flow
+from dsl2graph.flow.steps import Flow, ModelStep, ToolStep
 from dsl2graph.graph.assembly import assemble
-from dsl2graph.graph.bindings import Bindings
+from dsl2graph.graph.bindings import Bindings, Callee
 from dsl2graph.graph.compiled import WorkflowGraph
 from dsl2graph.models import Models, replays_in_order
 from dsl2graph.optimize import Effects, optimized
 from dsl2graph.settings import Project
 from dsl2graph.tools import toolbox
+from dsl2graph.workers.graph import QueuedGraph
 from dsl2graph.workflow import Loadable, Workflow, read
 
 
@@ -50,6 +51,8 @@ class Compiler:
     def __post_init__(self) -> None:
         tools, models = toolbox(self.project, self.tools, self.store), Models(self.model, self.project.model)
         self.bindings = Bindings(tools, models, dict(self.agents or {}))
+        self.bindings.on_worker = self._on_worker if self.project.broker else None
+        self.uses_workers = False
 
     def flow(self, workflow: Workflow, optimize: bool = True) -> Flow:
         tools, agents = self.bindings.tools, self.bindings.agents
@@ -58,4 +61,11 @@ class Compiler:
         return optimized(workflow.flow, Effects(tools, agents, replays)) if optimize else workflow.flow
 
     def graph(self, flow: Flow, checkpointer: Checkpointer = None) -> WorkflowGraph:
-        return WorkflowGraph.of(flow, assemble(flow, self.bindings), checkpointer=checkpointer, store=self.store)
+        program, kind = assemble(flow, self.bindings), QueuedGraph if self.uses_workers else WorkflowGraph
+        return kind.of(flow, program, checkpointer=checkpointer, store=self.store)
+
+    def _on_worker(self, step: ModelStep | ToolStep, where: str) -> Callee:
+        from dsl2graph.workers.queued import queued_callee
+
+        self.uses_workers = True
+        return queued_callee(str(self.project.broker), self.model, self.bindings, step, where)

@@ -80,6 +80,11 @@ def parser() -> ArgumentParser:
     add("--max-iterations", type=int, default=10, metavar="N", help="the most rounds of tool calls (10)")
     add("--allow", action="append", default=[], metavar="TOOL", help="offer a built-in tool that has side effects")
 
+    serving = ("--tools", "--model", "--workspace", "--broker")
+    add = command("worker", "worker", "run the calls of steps with a queue", *serving)
+    add("--queue", action="append", required=True, metavar="NAME", help="a queue to serve; may be repeated")
+    add("--concurrency", type=int, default=8, metavar="N", help="the most calls at once, each on a thread (8)")
+
     command("tools", "agent", "list the tools, with their parameters", "--tools", "--workspace", "--json")
     command("schema", "check", "print the language's JSON Schema, for editors")
     return top

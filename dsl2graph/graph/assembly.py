@@ -6,7 +6,7 @@ from typing import assert_never
 from dsl2graph.flow import steps as s
 from dsl2graph.flow.cycles import cycles
 from dsl2graph.graph import actions, blocks
-from dsl2graph.graph.bindings import Bindings
+from dsl2graph.graph.bindings import Bindings, Callee
 from dsl2graph.graph.bodies import Program
 from dsl2graph.graph.boundary import outputs_of
 from dsl2graph.graph.overlap import overlap
@@ -34,7 +34,8 @@ class _Assembler:
     flow: s.Flow
     bindings: Bindings
     max_concurrency: int
-    called: dict[s.Flow, Program] = field(default_factory=dict)
+    called: dict[tuple[s.Flow, str | None], Program] = field(default_factory=dict)
+    queue: str | None = None  # that of the nearest step which names one
 
     def program(self, body: s.Body, name: str) -> Program:
         on_cycles = _on_cycles(body)
@@ -46,7 +47,7 @@ class _Assembler:
         return Program(name, stages, body.entry, max(map(len, body.overlaps), default=None), lone_call)
 
     def _stage(self, step: s.Step, on_cycle: bool) -> Stage:
-        action, subgraph = self._action(step)
+        action, subgraph = (replace(self, queue=step.queue) if step.queue else self)._action(step)
         # A merged block may run for long, and the call before it must be checkpointed first.
         merged = step.merged and not step.bodies and not isinstance(step, s.SubWorkflow)
         run = step_runner(step, action, self.flow, on_cycle)
@@ -55,9 +56,9 @@ class _Assembler:
     def _action(self, step: s.Step) -> blocks.Block:
         match step:
             case s.ModelStep():
-                return actions.model(step, self.bindings.callee(step)), None
+                return actions.model(step, self._callee(step)), None
             case s.ToolStep():
-                return actions.tool(step, self.bindings.callee(step)), None
+                return actions.tool(step, self._callee(step)), None
             case s.Transform():
                 return actions.transform(step), None
             case s.Condition():
@@ -71,12 +72,17 @@ class _Assembler:
             case s.Loop():
                 return self._loop(step)
             case s.SubWorkflow():
-                if step.flow not in self.called:
-                    self.called[step.flow] = replace(self, flow=step.flow).program(step.flow.body, step.flow.id)
-                return blocks.sub_workflow(step, self.called[step.flow])
+                if (use := (step.flow, self.queue)) not in self.called:
+                    self.called[use] = replace(self, flow=step.flow).program(step.flow.body, step.flow.id)
+                return blocks.sub_workflow(step, self.called[use])
             case s.Broken():
                 raise AssertionError("a flow with errors is never assembled")
         assert_never(step)
+
+    def _callee(self, step: s.ModelStep | s.ToolStep) -> Callee:
+        if self.queue and self.bindings.on_worker:
+            return self.bindings.on_worker(replace(step, queue=self.queue), self.flow.source.where(step.at("queue")))
+        return self.bindings.callee(step)
 
     def _loop(self, loop: s.Loop) -> blocks.Block:
         bound = len(self.bindings.reachable)

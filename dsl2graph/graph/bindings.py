@@ -33,10 +33,12 @@ class Bindings:
     models: Models
     agents: Mapping[str, Any]  # from Python
     reachable: list[ToolSpec] = field(default_factory=list)  # every tool that the steps bound so far can call
+    # Where the project has a broker: the callee of a step with a queue, given the step and its place.
+    on_worker: Callable[[ModelStep | ToolStep, str], Callee] | None = None
 
     def callee(self, step: ModelStep | ToolStep) -> Callee:
         if isinstance(step, ToolStep):
-            spec = self._tool(step.tool)
+            spec = self.tool(step.tool)
             self.reachable.append(spec)
             return lambda request, caller: call_tool(spec, request["params"], caller)
         name = step.agent_id or step.id
@@ -53,7 +55,7 @@ class Bindings:
 
         return answer
 
-    def _tool(self, name: str) -> ToolSpec:
+    def tool(self, name: str) -> ToolSpec:
         if not (spec := self.tools.get(name)):
             raise SetupError(f"there is no tool `{name}`")
         return spec
@@ -62,7 +64,7 @@ class Bindings:
         def helper(name: str) -> AgentLoop | ToolSpec:
             if name in self.agents:
                 return self._from_python(name)
-            return self._loop(name, step.helpers[name], step) if name in step.helpers else self._tool(name)
+            return self._loop(name, step.helpers[name], step) if name in step.helpers else self.tool(name)
 
         kind = AgentLoop if agent is step.agent else _Helper
         description = agent.description or (agent.system.source if agent.system else "")

@@ -1,5 +1,6 @@
 """LangGraph's own checkpointers, on a run's connection, for sync and async runs alike."""
 
+import asyncio
 import json
 import zlib
 from collections import defaultdict
@@ -48,8 +49,9 @@ def _guarded(name: str) -> Any:
 
 
 def _on_a_thread(method: Callable[..., Any]) -> Any:
-    async def awaitable(*args: Any, **named: Any) -> Any:
-        return await call_blocking(method, *args, **named)
+    async def awaitable(self: "RunSaver", *args: Any, **named: Any) -> Any:
+        async with self.turn:
+            return await call_blocking(method, self, *args, **named)
 
     return awaitable
 
@@ -60,6 +62,7 @@ class RunSaver(BaseCheckpointSaver[Any]):
     def __init__(self, inner: Any, connection: "Connection", tables: list[str]) -> None:
         super().__init__(serde=inner.serde)
         self.inner, self.connection, self._tables = inner, connection, tables
+        self.turn = asyncio.Lock()  # or each task of a wide loop would wait for the connection on a thread of its own
         self.before_writes: Callable[[], None] = lambda: None
         self._subgraphs: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)  # thread and namespace, by task
         self._finished: list[tuple[str, str]] = []

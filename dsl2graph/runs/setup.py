@@ -29,6 +29,7 @@ class Setup:
     model_from_python: bool
     default_model: dict[str, Any]
     offline: bool
+    uses_workers: bool
 
     @classmethod
     def of(cls, compiler: "Compiler", flow: Flow, inputs: dict[str, Any], folder: Path, home: Path | None) -> "Setup":
@@ -48,6 +49,7 @@ class Setup:
             model_from_python=models.in_use and not isinstance(compiler.model, str | None),
             default_model=vars(models.default),
             offline=models.offline,
+            uses_workers=compiler.uses_workers,
         )
 
     @property
@@ -85,6 +87,8 @@ class Setup:
     def require_same(self, compiler: "Compiler") -> None:
         for missing in set(self.agents) - compiler.bindings.agents.keys():
             raise SetupError(f"this run was started with the agent `{missing}` from Python; give it in `agents`")
+        if self.uses_workers and not compiler.uses_workers:  # it would repeat, here, calls that workers have made
+            raise SetupError("this run was started with workers; give the same --broker, or set DSL2GRAPH_BROKER")
         if compiler.bindings.models.offline != self.offline:
             was, now = ("the offline", "a real") if self.offline else ("a real", "the offline")
             raise SetupError(f"this run was started on {was} model, and cannot go on with {now} one")

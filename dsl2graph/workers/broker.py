@@ -1,0 +1,94 @@
+"""What coordinators and workers share in Redis: Celery's queues, and a record of each call.
+
+Celery's own redelivery cannot tell a slow call from a dead worker. So a worker holds a lease on each call that it
+runs, and drops a message for a call that is leased, answered or withdrawn. Sending a call again is then harmless.
+"""
+
+import re
+import ssl
+from urllib.parse import parse_qs, urlsplit
+
+from dsl2graph.errors import SetupError
+
+try:
+    from celery import Celery
+    from kombu.exceptions import OperationalError
+    from redis import Redis, RedisError
+    from redis.retry import Retry
+except ImportError as error:
+    raise SetupError('workers need the extra `celery`: pip install "dsl2graph[celery]"') from error
+
+FAULTS = RedisError, OperationalError
+PREFIX, TASK = "dsl2graph:", "dsl2graph.call"
+LEASE_SECONDS, SOCKET_SECONDS = 10, 5
+KEPT_SECONDS = 7 * 24 * 3600  # for a coordinator that is gone, and may be resumed
+
+_QUEUE = re.compile(r"[\w.-]+")  # so that no queue's key is one of those below
+
+
+def record_key(call: str) -> str:
+    """A hash of `starts` and, in the end, `reply`. A call with no record is not wanted."""
+    return f"{PREFIX}call:{call}"
+
+
+def lease_key(call: str) -> str:
+    return f"{PREFIX}lease:{call}"
+
+
+def served_key(queue: str) -> str:
+    return f"{PREFIX}served:{queue}"
+
+
+def inbox_key(coordinator: str) -> str:
+    """A list of the calls that have just been answered."""
+    return f"{PREFIX}inbox:{coordinator}"
+
+
+def queue_problem(queue: str) -> str:
+    return "" if _QUEUE.fullmatch(queue) else f"the queue `{queue}` needs a name of letters, digits, `_`, `-` and `.`"
+
+
+class Broker:
+    """Its text is its address alone, since the URL may hold a password. Making one connects to nothing."""
+
+    def __init__(self, url: str, retry: Retry | None = None) -> None:
+        self._address = _address(url := url.replace(";", "%3B"))  # to Celery, `;` starts another URL
+        patience = {"socket_timeout": SOCKET_SECONDS, "socket_connect_timeout": SOCKET_SECONDS}
+        self.redis = Redis.from_url(url, decode_responses=True, retry=retry, **patience)
+        self.celery = Celery("dsl2graph", set_as_current=False, fixups=[])
+        self.celery.backend_cls = "disabled"  # as with the two URLs, another application's variables must not count
+        self.celery.conf.update(
+            broker_read_url=url,
+            broker_write_url=url,
+            broker_use_ssl=url.startswith("rediss") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
+            broker_transport_options=patience
+            | {"global_keyprefix": PREFIX, "visibility_timeout": 60, "max_retries": 0}
+            | {name: f"unacked:{name}" for name in ("unacked_key", "unacked_index_key", "unacked_mutex_key")},
+            broker_connection_max_retries=None,
+            accept_content=["json"],
+            task_acks_late=True,  # with no prefetch, a worker takes only what it can start
+            worker_prefetch_multiplier=1,
+            worker_enable_prefetch_count_reduction=False,
+            worker_enable_remote_control=False,  # it can make a worker import modules
+        )
+
+    def __str__(self) -> str:
+        return self._address
+
+    def unreachable(self, fault: BaseException) -> str:
+        return f"cannot use the broker at {self}: {fault}"
+
+
+def _address(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        is_plain = re.fullmatch(r"/?\d*", parts.path) and not parts.fragment and "@" not in parts.query
+        has_only_tls_options = all(name.startswith("ssl_") for name in parse_qs(parts.query))
+        if url.startswith(("redis://", "rediss://")) and parts.hostname and is_plain and has_only_tls_options:
+            return f"{parts.hostname}:{parts.port or 6379}"
+    except ValueError:  # its message may quote a part of the password
+        pass
+    raise SetupError(
+        "the broker must be a URL such as redis://:PASSWORD@HOST:6379/0 or rediss://..., "
+        "with any `/`, `?`, `#` or `[` in the password percent-encoded"
+    )

@@ -1,0 +1,119 @@
+"""The coordinator's side of the broker. Two threads serve any number of waiting calls."""
+
+import asyncio
+import json
+import os
+import secrets
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from dsl2graph.errors import CallError
+from dsl2graph.workers import broker as b
+
+LOOK_SECONDS = 1  # between looks at a call of which nothing is heard
+PATIENCE_SECONDS = 10  # for a broker or a worker to come back
+COLLECTED_SECONDS = 3600  # the coordinator may yet die before it has stored a result
+MOST_STARTS = 3
+
+
+@dataclass
+class _Call:
+    id: str
+    queue: str
+    message: str
+    starts_when_sent: int | None = None
+    troubled_since: float | None = None
+
+    def is_out_of_patience(self) -> bool:
+        self.troubled_since = self.troubled_since or time.monotonic()
+        return time.monotonic() - self.troubled_since > PATIENCE_SECONDS
+
+
+class Sender:
+    def __init__(self, url: str) -> None:
+        self._broker, self._name = b.Broker(url), secrets.token_hex(8)
+        self._thread = ThreadPoolExecutor(1, "dsl2graph-broker")
+        self._waiting: dict[str, Future[None]] = {}
+        self._has_work = threading.Event()
+        self._has_connected = False
+        self._outage, self._outage_at = "", float("-inf")
+        threading.Thread(target=self._listen, name="dsl2graph-inbox", daemon=True).start()
+
+    async def reply_to(self, call_id: str, queue: str, message: str) -> dict[str, Any]:
+        """A worker's reply. If the broker knows this id from an earlier coordinator, the call is not made again."""
+        call = _Call(call_id, queue, message)
+        try:
+            while True:
+                answered = self._waiting[call_id] = Future()
+                self._has_work.set()
+                if reply := await asyncio.wrap_future(self._thread.submit(self._attend, call)):
+                    return reply
+                await asyncio.wait([asyncio.wrap_future(answered)], timeout=LOOK_SECONDS)
+        finally:
+            self._waiting.pop(call_id, None)
+
+    def _listen(self) -> None:
+        """This only saves waiting for the next look, so a fault here loses nothing."""
+        while self._has_work.wait():
+            self._has_work.clear()
+            while self._waiting:
+                try:
+                    popped: Any = self._broker.redis.blpop([b.inbox_key(self._name)], LOOK_SECONDS)
+                except b.FAULTS:
+                    time.sleep(LOOK_SECONDS)
+                else:
+                    with suppress(KeyError):
+                        self._waiting.pop(popped and popped[1]).set_result(None)
+
+    def _attend(self, call: _Call) -> dict[str, Any] | None:
+        if time.monotonic() - self._outage_at > LOOK_SECONDS:  # or each call would wait out a timeout of its own
+            try:
+                return self._look(call)
+            except b.FAULTS as fault:
+                self._outage, self._outage_at = self._broker.unreachable(fault), time.monotonic()
+        if not self._has_connected or call.is_out_of_patience():
+            raise CallError(self._outage)
+        return None
+
+    def _look(self, call: _Call) -> dict[str, Any] | None:
+        """Collect the reply, or see to it that one is on its way."""
+        redis, record = self._broker.redis, b.record_key(call.id)
+        look = redis.pipeline()
+        look.hsetnx(record, "starts", "0")
+        look.expire(record, b.KEPT_SECONDS)
+        look.hmget(record, ["starts", "reply"])
+        for key in (b.lease_key(call.id), b.served_key(call.queue), b.PREFIX + call.queue):
+            look.exists(key)
+        is_new, _, (starts, text), is_running, is_served, has_backlog = look.execute()
+        self._has_connected = True
+        if text:
+            reply: dict[str, Any] = json.loads(text)
+            redis.expire(record, 0 if "error" in reply else COLLECTED_SECONDS)  # a resume tries a failed call afresh
+            return reply
+        if is_running or is_served:
+            call.troubled_since = None
+        elif call.is_out_of_patience():
+            redis.delete(record)
+            command = f"dsl2graph worker --queue {call.queue}"
+            raise CallError(f"no worker serves the queue `{call.queue}` at {self._broker}; start one with `{command}`")
+        if is_running:
+            return None
+        if int(starts) >= MOST_STARTS:
+            redis.delete(record)
+            raise CallError(f"{MOST_STARTS} workers of the queue `{call.queue}` died while they ran this call")
+        if is_new or int(starts) != call.starts_when_sent or not has_backlog:  # it is unsent, orphaned or lost
+            arguments = [call.id, self._name, call.message]
+            self._broker.celery.send_task(b.TASK, arguments, queue=call.queue, ignore_result=True, retry=False)
+            call.starts_when_sent = int(starts)
+        return None
+
+
+sender_for = cache(Sender)
+
+if hasattr(os, "register_at_fork"):  # a forked child has none of its threads
+    os.register_at_fork(after_in_child=sender_for.cache_clear)
