@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from langgraph.config import get_stream_writer
+
 from dsl2graph.events import StepEvent
 from dsl2graph.graph.assembly import OUTPUTS_NODE
 from dsl2graph.graph.frame import FRAME
@@ -12,6 +14,8 @@ from dsl2graph.graph.state import OUTPUTS, RUN, State
 
 # What steps send out. A caller should get it from inside blocks too, without knowing that they are subgraphs.
 LIVE_MODES = {"messages", "custom", "tools"}
+
+_ONE_ENDED = object()
 
 
 @dataclass
@@ -30,27 +34,38 @@ class View:
     def __post_init__(self) -> None:
         self.modes = [self.stream_mode] if isinstance(self.stream_mode, str) else list(self.stream_mode)
         wants_inner = bool(LIVE_MODES.intersection(self.modes)) or ("updates" in self.modes and self.has_subgraphs)
-        self.inner_options = {"stream_mode": self.modes, "subgraphs": self.subgraphs or wants_inner}
+        # An update must not overtake its step's tokens, so it waits for a mark that queues behind them.
+        self.marks = "updates" in self.modes and bool(LIVE_MODES.intersection(self.modes))
+        inner_modes = list(dict.fromkeys([*self.modes, *["custom"] * self.marks]))
+        self.inner_options = {"stream_mode": inner_modes, "subgraphs": self.subgraphs or wants_inner}
 
     def listen(self, event: StepEvent) -> None:
         if event.status in ("completed", "failed"):
             self.ended.append(event)
+            if self.marks:
+                get_stream_writer()(_ONE_ENDED)
 
     def updates(self) -> Iterator[Any]:
         """One for each step that has ended since the last look."""
         while self.ended:
-            event = self.ended.popleft()
-            has_output = not event.error and event.kind not in ("condition", "switch", "loop", "parallel")
-            details = {name: value for name, value in [("arm", event.arm), ("error", event.error)] if value}
-            yield self._chunk((), "updates", {event.step: ({"output": event.output} if has_output else {}) | details})
+            yield self._update(self.ended.popleft())
+
+    def _update(self, event: StepEvent) -> Any:
+        has_output = not event.error and event.kind not in ("condition", "switch", "loop", "parallel")
+        details = {name: value for name, value in [("arm", event.arm), ("error", event.error)] if value}
+        return self._chunk((), "updates", {event.step: ({"output": event.output} if has_output else {}) | details})
 
     def chunks(self, chunk: Any) -> Iterator[Any]:
-        yield from self.updates()
+        if not self.marks:
+            yield from self.updates()
         if self.version == "v2":
             namespace, mode, data = chunk["ns"], chunk["type"], chunk["data"]
         else:
             namespace, mode, data = chunk if len(chunk) == 3 else ((), *chunk)
-        if namespace and not self.subgraphs and mode not in LIVE_MODES:
+        if data is _ONE_ENDED:
+            yield self._update(self.ended.popleft())
+            return
+        if mode not in self.modes or (namespace and not self.subgraphs and mode not in LIVE_MODES):
             return
         if mode == "values" and not namespace:
             if self.only_last and RUN in data and "__interrupt__" not in data:

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import threading
+from itertools import groupby
 
 import pytest
 from langchain.agents import create_agent
@@ -158,3 +160,17 @@ def test_history_and_checkpoints_hold_variables_alone():
 
     values = [state.values for state in graph.get_state_history(THREAD)]
     assert values == asyncio.run(history()) == [saved[-1]["values"], {"order": "A", "notes": []}, {}]
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_steps_update_never_overtakes_its_tokens(version):
+    body = "[{id: a, prompt: x}, {id: b, prompt: y}, {id: c, value: '{{ 1 / 0 }}'}]"
+    graph = compiled(f"name: w\nnodes: [{{id: each, over: '[1]', body: {body}}}]", optimize=False)
+    ended, order = threading.Event(), []
+    config = {"configurable": {"on_step": lambda event: event.step == "c" and ended.set()}}
+    with pytest.raises(dsl2graph.StepError):
+        for chunk in graph.stream({}, config, stream_mode=["messages", "updates"], version=version):
+            mode, data = (chunk["type"], chunk["data"]) if version == "v2" else chunk
+            order.append(data[1]["step"] if mode == "messages" else f"{next(iter(data))} ended")
+            assert ended.wait(20)  # a slow reader, whom the run leaves behind
+    assert [label for label, _ in groupby(order)] == ["a", "a ended", "b", "b ended", "c ended", "each ended"]
