@@ -200,7 +200,9 @@ class _Reader:
     def _expected(self, node: Node) -> dict[str, Node]:
         _, nodes = read(ExpectKeys, node, "`expect`", self.problems)
         outputs = self.flow.outputs or [*self.flow.variables, "result"]
-        prompted = [*self.speakers, *(name for name, users in self.askers.items() if isinstance(users[0][0], Human))]
+        prompted = [
+            name for name, users in self.steps.items() if any(isinstance(s, ModelStep | Human) for s, _ in users)
+        ]
         for _, child in self._named(nodes.get("outputs"), outputs, "output"):
             self._check_matchers(child)
         for _, child in self._named(nodes.get("prompts"), prompted, "model or human step"):
