@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from IPython.core.error import UsageError
-from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.getipython import get_ipython
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.display import DisplayHandle, display
 
 from dsl2graph.display.views import diagnostics_view
@@ -65,6 +66,15 @@ class _Progress:
         if self._run:
             self._redrawing.join()
             self._output.update(self._runner.get(self._run.id))
+            if shell := get_ipython():
+                shell.events.register("post_run_cell", self._after_cell)
+
+    def _after_cell(self, cell: ExecutionResult) -> None:
+        """Where the run is the cell's value, the notebook has shown it a second time."""
+        if shell := get_ipython():
+            shell.events.unregister("post_run_cell", self._after_cell)
+        if self._run and isinstance(cell.result, Run) and cell.result.id == self._run.id:
+            self._output.update({"text/plain": ""}, raw=True)
 
     def start(self, run: Run) -> None:
         self._events = {event.key: event for event in self._runner.get(run.id).history}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from dsl2graph.display.words import duration, wrapped
+from dsl2graph.display.words import time_taken, wrapped
 from dsl2graph.events import StepEvent
 from dsl2graph.flow import steps
 from dsl2graph.flow.steps import BREAK, CONTINUE, END, FAILURES, NEXT, Body, Flow, Loop, Step
@@ -149,11 +149,13 @@ class _Drawing:
             exits = {CONTINUE: last, BREAK: after} if is_loop else {END: last}
             members, entry, breaks = self.body(body, site if is_loop else f"{site}/{number}", exits)
             box.members += members
-            self.edge(head, entry, head.status != UNREACHED and (not is_loop or entry.status != UNREACHED))
+            self.edge(head, entry, UNREACHED not in (head.status, entry.status))
             taken[NEXT] -= breaks
         if is_loop:
-            self.edge(last, head, self.repeats(site), kind="cycle")
-        self.settle(last, taken[NEXT] > 0 or (is_loop and self.arrivals[last.id]))
+            self.edge(last, head, self.arrivals[last.id] and self.repeats(site), kind="cycle")
+        self.settle(last, taken[NEXT] > 0 or self.arrivals[last.id])
+        if any(taken[label] for label in FAILURES):  # its failure arm starts there
+            last.status = "failed"
         box.members.append(last)
         return box, last
 
@@ -247,6 +249,6 @@ def _notes(events: list[StepEvent]) -> list[str]:
     words = [f"{len(events)} times"] if len(events) > 1 else []
     words += [f"{counts[each]} {each}" if len(events) > 1 else each for each in STATUSES[:-1] if counts[each]]
     words += [f"{retries} {'retry' if retries == 1 else 'retries'}"] if retries else []
-    words += [duration(seconds) if seconds >= 0.001 else "<1 ms"] if ended else []
+    words += [time_taken(seconds)] if ended else []
     errors = [event.error for event in events if event.error]
     return [", ".join(words), *errors[-1:]]

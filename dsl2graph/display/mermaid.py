@@ -66,6 +66,6 @@ def _members(members: list[Node | Box]) -> Iterator[str]:
 
 
 def _escaped(text: str) -> str:
-    # Mermaid finds `$$` formulas and `\n` breaks even when escaped, so a zero-width space splits them.
-    text = re.sub(r"(?<=\$)(?=\$)|(?<=\\)(?=n)", "\u200b", text)
+    # Mermaid finds `$$` formulas, `fa:fa-` icons and `\n` breaks even when escaped, so a zero-width space splits them.
+    text = re.sub(r"(?<=\$)(?=\$)|(?<=\\)(?=n)|(?<=:)(?=fa-)", "\u200b", text)
     return _SYNTAX.sub(lambda match: f"#{ord(match[0])};", text)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from types import SimpleNamespace
@@ -11,13 +12,14 @@ from dsl2graph.display.colours import GREY, TONES
 from dsl2graph.display.diagram import Diagram, diagram_of
 from dsl2graph.display.graphviz import to_svg
 from dsl2graph.display.mermaid import to_mermaid
-from dsl2graph.display.words import duration, expected, label, one_line
+from dsl2graph.display.words import expected, label, one_line, time_taken
 from dsl2graph.errors import Diagnostic, SetupError, printable
 from dsl2graph.events import StepEvent
 from dsl2graph.flow.steps import Flow
 from dsl2graph.values import Schema, to_text
 
 MOST_ROWS, LONGEST_VALUE = 60, 2000
+PIXELS_PER_POINT = 1.1  # which makes a picture's text about as large as the notebook's
 
 Bundle = dict[str, str]  # by MIME type
 
@@ -30,7 +32,7 @@ def flow_view(flow: Flow, plain: str) -> Bundle:
         return {"text/plain": plain, "text/vnd.mermaid": to_mermaid(diagram)}
     inputs = [(name, _field(name, flow.inputs)) for name in flow.inputs["properties"]]
     facts = [f"<p><b>{_text(flow.name)}</b></p>", _paragraph(flow.description), _table("Inputs", inputs)]
-    facts += [_table("Outputs", [(name, "") for name in flow.outputs or ()])]
+    facts += [_table("Outputs", [(name,) for name in flow.outputs or ()])]
     return {"text/plain": plain, "text/html": _beside(picture, facts)}
 
 
@@ -62,8 +64,10 @@ def diagnostics_view(diagnostics: Sequence[Diagnostic]) -> Bundle:
 
 
 def _picture(diagram: Diagram) -> str:
-    source = base64.b64encode(to_svg(diagram).encode()).decode()
-    return f'<img alt="{_text(diagram.title)}" style="max-width:100%" src="data:image/svg+xml;base64,{source}">'
+    svg = to_svg(diagram)
+    width = round(float(re.findall(r'width="([\d.]+)pt"', svg)[0]) * PIXELS_PER_POINT)
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+    return f'<img alt="{_text(diagram.title)}" width="{width}" style="max-width:100%" src="{source}">'
 
 
 def _beside(picture: str, facts: Iterable[str]) -> str:
@@ -77,14 +81,25 @@ def _beside(picture: str, facts: Iterable[str]) -> str:
 
 def _steps(history: Sequence[StepEvent]) -> str:
     rows = []
-    for event in sorted(history, key=lambda event: event.start)[-MOST_ROWS:]:
+    for event in _by_pass(history)[-MOST_ROWS:]:
         has_ended = event.status in ("completed", "failed")
         said = event.error or (f"→ {event.arm}" if event.arm else to_text(event.output))
         calls = "".join(f"<br><small>called {_text(call['name'])}</small>" for call in event.tool_calls)
-        time = duration(event.duration).replace(" ", "&nbsp;") if has_ended else ""
+        time = _text(time_taken(event.duration)).replace(" ", "&nbsp;") if has_ended else ""
         name = "\N{EM SPACE}" * len(event.blocks) + label(event)
         rows.append((name, _status(event.status), time, _text(one_line(said, 120)) + calls))
     return _table("Steps" if len(history) <= MOST_ROWS else f"The last {MOST_ROWS} of {len(history)} steps", rows)
+
+
+def _by_pass(history: Sequence[StepEvent]) -> list[StepEvent]:
+    """In order of time, except that a block's steps follow it, one pass after another."""
+    blocks: dict[tuple[str | int, ...], list[Any]] = {}
+    places = {}
+    for event in sorted(history, key=lambda event: (event.start, len(event.blocks))):
+        around = blocks.get((*event.blocks, *event.passes)) or blocks.get((*event.blocks, *event.passes[:-1]), [])
+        place = [*around, (event.passes, event.start)]
+        places[id(event)] = blocks[*event.blocks, event.step, *event.passes] = place
+    return sorted(history, key=lambda event: places[id(event)])
 
 
 def _question(question: Mapping[str, Any]) -> str:

@@ -33,6 +33,10 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms"
 
 
+def time_taken(seconds: float) -> str:
+    return duration(seconds) if seconds >= 0.001 else "<1 ms"
+
+
 def label(event: Any) -> str:
     """The step of an event or a question, with its index in each loop."""
     return str(event.step) + "".join(f"[{index}]" for index in event.passes)
