@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -24,9 +25,16 @@ from benchmarks.simulated import MODEL, fetch, page, record
 BINDINGS = {"model": MODEL, "tools": [record, fetch, page]}
 SECONDS_EACH, MOST_RUNS = 3, 31
 
+
+async def ainvoke(graph, inputs, config=None):
+    if config:  # or the loop's few default threads would hold hand-written tools below the cap
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
+    return await graph.ainvoke(inputs, config)
+
+
 CALLS = {
     "invoke": lambda graph, *given: graph.invoke(*given),
-    "ainvoke": lambda graph, *given: asyncio.run(graph.ainvoke(*given)),
+    "ainvoke": lambda graph, *given: asyncio.run(ainvoke(graph, *given)),
     "stream": lambda graph, *given: list(graph.stream(*given)),
 }
 
@@ -93,7 +101,7 @@ def durable(folder):
 
     def ours(workload):
         store = folder / f"ours{next(numbers)}.db"
-        assert dsl2graph.Runner(store, **BINDINGS).start(workflow, workload.inputs).status == "completed"
+        assert dsl2graph.Runner(store, **BINDINGS).start(workload.workflow, workload.inputs).status == "completed"
         return store.stat().st_size
 
     def theirs(workload):
@@ -107,7 +115,6 @@ def durable(folder):
 
     table("Durable run, with its compiling", "Runner", "By hand", "Times faster", "Stored", "Stored by hand")
     for workload in [workloads.tool_chain(), workloads.appending_loop()]:
-        workflow = workload.workflow
         (time_, by_hand), sizes = medians(partial(ours, workload), partial(theirs, workload))
         row(
             workload.name, ms(time_), ms(by_hand), f"{by_hand / time_:.2f}", *(f"{each / 1e6:.2f} MB" for each in sizes)

@@ -1,5 +1,6 @@
 """From a workflow to a graph."""
 
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -35,7 +36,10 @@ def compile(
     """Check a workflow and make it a LangGraph graph. Raises WorkflowError or SetupError."""
     workflow = read(workflow)
     compiler = Compiler(workflow.project(workspace=workspace), model, tools, agents, store)
-    return compiler.graph(compiler.flow(workflow, optimize), checkpointer)
+    flow = compiler.flow(workflow, optimize)
+    for warning in compiler.warnings:
+        logging.getLogger("dsl2graph").warning("%s", warning)
+    return compiler.graph(flow, checkpointer)
 
 
 @dataclass
@@ -56,7 +60,7 @@ class Compiler:
 
     def flow(self, workflow: Workflow, optimize: bool = True) -> Flow:
         tools, agents = self.bindings.tools, self.bindings.agents
-        workflow.require_valid(Available(tools, agents))
+        self.warnings = workflow.require_valid(Available(tools, agents))
         replays = isinstance(self.model, BaseChatModel) and replays_in_order(self.model)
         return optimized(workflow.flow, Effects(tools, agents, replays)) if optimize else workflow.flow
 

@@ -60,7 +60,8 @@ class Connection(ABC):
         """The lock lasts until `unlock`, `close` or the end of the process."""
 
     @abstractmethod
-    def unlock(self, name: str) -> None: ...
+    def unlock(self, name: str, for_good: bool = False) -> None:
+        """`for_good` says that nothing will depend on this lock again."""
 
     @abstractmethod
     def saver(self) -> "RunSaver": ...
@@ -115,8 +116,11 @@ class Sqlite(Connection):
             self._locks[name] = lock
             return True
 
-    def unlock(self, name: str) -> None:
+    def unlock(self, name: str, for_good: bool = False) -> None:
         self._locks.pop(name).release()
+        if for_good:
+            with suppress(OSError):
+                (self._lock_folder / name).unlink()
 
     def saver(self) -> "RunSaver":
         from dsl2graph.runs.savers import sqlite_saver
@@ -166,7 +170,7 @@ class Postgres(Connection):
     def try_lock(self, name: str) -> bool:
         return bool(self.query("SELECT pg_try_advisory_lock(?)", _lock_number(name))[0][0])
 
-    def unlock(self, name: str) -> None:
+    def unlock(self, name: str, for_good: bool = False) -> None:
         self.query("SELECT pg_advisory_unlock(?)", _lock_number(name))
 
     def saver(self) -> "RunSaver":

@@ -57,8 +57,13 @@ class Runner:
         broker: str | None = None,
     ) -> None:
         self._model, self._bindings, self._optimize = model, (tools, agents, store), optimize
-        self._overrides = {"workspace": workspace, "tools": list(tool_modules) or None, "broker": broker}
         self._store = Store(Project.find(Path(workspace or "."), database=database, workspace=workspace))
+        self._overrides: dict[str, Any] = {
+            "workspace": workspace,
+            "tools": list(tool_modules) or None,
+            "broker": broker,
+        }
+        self._overrides["database"] = self._store.path  # so that the file tools keep off it
 
     @property
     def database(self) -> str:

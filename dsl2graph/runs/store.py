@@ -159,8 +159,10 @@ class Records:
         return run
 
     def drop_checkpoints(self, run_id: str) -> None:
+        """For a run that will never go on, and whose lock this connection holds."""
         self.connection.saver().delete_thread(run_id)
         self.connection.shrink()
+        self.connection.unlock(run_id, for_good=True)
 
     def delete(self, run_id: str) -> None:
         self.connection.write(

@@ -94,8 +94,8 @@ def test_a_durable_run_has_the_same_history_with_and_without_the_optimiser(seed,
                 run = call(runner, "resume", run.id)
         assert run.outputs == expected.outputs
         assert world.agrees_with(expected)
-        assert (history := runner.get(run.id).history) == run.history
-        done = [(each.key, each.output) for each in history if each.status == "completed"]
+        assert runner.get(run.id).history == run.history
+        done = [(each.key, each.output) for each in run.history if each.status == "completed"]
         assert len(dict(done)) == len(done)
         histories.append(dict(done))
     assert histories[0] == histories[1]

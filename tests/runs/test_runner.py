@@ -264,3 +264,8 @@ def test_a_large_input_is_not_stored_again_at_each_step(as_list):
     )
     assert size_of(".dsl2graph") < 6_000_000
     assert runner.get(run.id).history == run.history and run.history[0].params == {"of": big}
+
+
+def test_file_tools_cannot_reach_a_store_in_the_workspace():
+    run = Runner("own.db").start(workflow("nodes: [{id: a, tool: file.write, params: {path: own.db, content: x}}]"))
+    assert run.status == "failed" and Runner("own.db").get(run.id) == run
