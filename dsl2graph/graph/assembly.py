@@ -42,7 +42,7 @@ class _Assembler:
         stages = {step.node: self._stage(step, step.id in on_cycles) for step in body.steps}
         for waits in body.overlaps:
             stages |= overlap({node: stages.pop(node) for node in waits}, waits)
-        calls = [step.id for step in body.steps if not step.merged]
+        calls = [_metadata(step) for step in body.steps if not step.merged]
         lone_call = calls[0] if len(calls) == 1 and not on_cycles else None
         return Program(name, stages, body.entry, max(map(len, body.overlaps), default=None), lone_call)
 
@@ -51,7 +51,7 @@ class _Assembler:
         # A merged block may run for long, and the call before it must be checkpointed first.
         merged = step.merged and not step.bodies and not isinstance(step, s.SubWorkflow)
         run = step_runner(step, action, self.flow, on_cycle)
-        return Stage(run, step.links, merged, metadata={"step": step.id, "kind": step.kind}, subgraph=subgraph)
+        return Stage(run, step.links, merged, metadata=_metadata(step), subgraph=subgraph)
 
     def _action(self, step: s.Step) -> blocks.Block:
         match step:
@@ -94,6 +94,10 @@ class _Assembler:
         asks = any(isinstance(step, s.Human | s.SubWorkflow) for step in loop.body.all_steps)
         may_pause = asks or any(tool.needs_approval for tool in self.bindings.reachable[bound:])
         return blocks.concurrent_loop(loop, program, width, may_pause)
+
+
+def _metadata(step: s.Step) -> dict[str, str]:
+    return {"step": step.id, "kind": step.kind}
 
 
 def _on_cycles(body: s.Body) -> set[str]:

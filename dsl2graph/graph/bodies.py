@@ -23,7 +23,12 @@ class Program:
     stages: Mapping[str, Stage]
     entry: str
     width: int | None = None  # how many of its nodes may run at once
-    lone_call: str | None = None  # the id of its only step that is not merged
+    lone_call: dict[str, Any] | None = None  # the metadata of its only step that is not merged
+
+    @property
+    def node(self) -> str:
+        """What its task in a fan-out is named after."""
+        return self.lone_call["step"] if self.lone_call else self.name
 
     @cached_property
     def graph(self) -> Graph:
@@ -55,13 +60,12 @@ class FanOut:
     """Runs branches or passes as the tasks of one superstep. Each is a subgraph, so none waits for a sibling."""
 
     def __init__(self, name: str, programs: Sequence[Program]) -> None:
-        self.nodes = {id(program): node_name(program.lone_call or program.name) for program in programs}
+        self.nodes = {id(program): node_name(program.node) for program in programs}
         if len(set(self.nodes.values())) < len(programs):
             self.nodes = {id(program): node_name(program.name) for program in programs}
         builder = StateGraph[Any, Any, Any, Any](STATE_TYPE)
         for program in programs:
-            metadata = {"step": program.lone_call} if program.lone_call else None
-            builder.add_node(self.nodes[id(program)], Node(_run_member), metadata=metadata)
+            builder.add_node(self.nodes[id(program)], Node(_run_member), metadata=program.lone_call)
             builder.add_edge(self.nodes[id(program)], END)
         builder.add_conditional_edges(START, _Sender(), list(self.nodes.values()))
         self.graph = builder.compile(name=name)
