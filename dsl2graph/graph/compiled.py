@@ -77,10 +77,10 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
         return cls(plan=Plan(flow, program), **{k: v for k, v in vars(graph).items() if k != "__orig_class__"})
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        return self._result(super().invoke(input, config, **_for_result(options)))
+        return self._result(super().invoke(input, config, **_for_result(options)), options)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        return self._result(await super().ainvoke(input, config, **_for_result(options)))
+        return self._result(await super().ainvoke(input, config, **_for_result(options)), options)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         input, config, frame, view = run_sync(self._begin(input, config, options))
@@ -163,10 +163,13 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
     def _shown(self, state: StateSnapshot) -> StateSnapshot:
         return state._replace(values=self.plan.values_in(state.values))
 
-    def _result(self, result: Any) -> Any:
-        if isinstance(result, GraphOutput):
-            return GraphOutput(self.plan.values_in(result.value), result.interrupts)
-        return self.plan.values_in(result)
+    def _result(self, result: Any, options: dict[str, Any]) -> Any:
+        if not isinstance(result, GraphOutput):
+            return result
+        values = self.plan.values_in(result.value)
+        if options.get("version") == "v2":
+            return GraphOutput(values, result.interrupts)
+        return {**(values or {}), INTERRUPT: list(result.interrupts)} if result.interrupts else values
 
     async def _begin(
         self, given: Any, config: RunnableConfig | None, options: dict[str, Any]
@@ -194,6 +197,7 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
             [settings[ON_STEP]] if settings.get(ON_STEP) else [],
             settings.get(FINISHED) or {},
             checkpointed,
+            hears_starts=bool(settings.get(ON_STEP)),
         )
         frame, view = Frame(run, initial_names(plan.flow)), None
         if not options.pop("raw", False):
@@ -224,8 +228,8 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
 
 
 def _for_result(options: dict[str, Any]) -> dict[str, Any]:
-    """`invoke` looks only at the last state, so the others need no view."""
-    return options | {"raw": options.get("stream_mode", "values") == "values"}
+    """`invoke` looks only at the last state, so the others need no view. LangGraph's v2 is the quicker way there."""
+    return options | {"raw": True, "version": "v2"} if options.get("stream_mode", "values") == "values" else options
 
 
 @contextmanager

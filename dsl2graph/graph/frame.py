@@ -29,6 +29,7 @@ class RunContext:
     listeners: list[Callable[[StepEvent], None]]
     finished: Mapping[str, StepEvent]  # calls that ended in an earlier process, perhaps too late for a checkpoint
     checkpointed: bool
+    hears_starts: bool  # a stream's updates need only the end of each step
     has_failures: bool = False
     abandoned: bool = False
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
@@ -92,10 +91,10 @@ def step_runner(step: Step, action: Action, flow: Flow, on_cycle: bool) -> Calla
 
 def announce(scope: Scope, event: StepEvent | None, **details: Any) -> None:
     """Say that a step which takes time has started."""
-    if event:
+    if event and scope.frame.run.hears_starts:
         vars(event).update(details)
         for listener in scope.frame.run.listeners:
-            listener(replace(event))
+            listener(StepEvent(**vars(event)))  # a copy, since the event has more to learn
 
 
 def _begin(step: Step, scope: Scope) -> StepEvent:
@@ -105,7 +104,9 @@ def _begin(step: Step, scope: Scope) -> StepEvent:
 
 def _report(scope: Scope, event: StepEvent | None, status: str, **details: Any) -> None:
     if event:
-        announce(scope, event, status=status, duration=event.duration or time.time() - event.start, **details)
+        vars(event).update(details, status=status, duration=event.duration or time.time() - event.start)
+        for listener in scope.frame.run.listeners:
+            listener(event)
 
 
 def _fail(scope: Scope, error: StepError) -> StepError:

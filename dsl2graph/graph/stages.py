@@ -136,4 +136,6 @@ async def run_stages(stages: Mapping[str, Stage], target: str, scope: Scope) -> 
 async def run_graph(graph: Graph, start: State | Sequence[Any], frame: Frame, width: int | None) -> Any:
     """Run a subgraph within the current node. `width` is how many of its tasks may run at once."""
     config: RunnableConfig = {"configurable": {FRAME: frame}, "recursion_limit": NO_RECURSION_LIMIT}
-    return await either(graph.invoke, graph.ainvoke, start, config | {"max_concurrency": width})
+    config["max_concurrency"] = width
+    result: Any = await either(graph.invoke, graph.ainvoke, start, config, version="v2")  # which streams less than v1
+    return result.value
