@@ -85,6 +85,11 @@ def parser() -> ArgumentParser:
     add("--queue", action="append", required=True, metavar="NAME", help="a queue to serve; may be repeated")
     add("--concurrency", type=int, default=8, metavar="N", help="the most calls at once, each on a thread (8)")
 
+    add = command("edit", "edit", "edit and try a workflow in a browser", *(key for key in OPTIONS if key != "--json"))
+    add("file", metavar="FILE")
+    add("--port", type=int, default=0, metavar="N", help="the port on 127.0.0.1 (any free one)")
+    add("--no-browser", action="store_true", help="print the address without opening it")
+
     command("tools", "agent", "list the tools, with their parameters", "--tools", "--workspace", "--json")
     command("schema", "check", "print the language's JSON Schema, for editors")
     return top

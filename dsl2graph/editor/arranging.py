@@ -1,0 +1,237 @@
+"""Adding, moving and deleting steps, in either layout, so that the run goes on as it did around them."""
+
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from dsl2graph.editor.outline import BLOCK_KEYS, Mention, Outline
+from dsl2graph.editor.renaming import id_from
+from dsl2graph.editor.script import Cutting, Script
+from dsl2graph.errors import InputError
+from dsl2graph.flow.drafts import ERROR_WORDS
+from dsl2graph.flow.steps import EXITS
+from dsl2graph.language.keys import as_written
+from dsl2graph.language.source import Path
+
+
+@dataclass(frozen=True)
+class Spot:
+    """After a step; first in one of its arms, such as ("on_true",) or ("branches", 1); or, with no step, at the start."""
+
+    step: str | None = None
+    arm: Path = ()
+
+
+class Arranger:
+    def __init__(self, outline: Outline) -> None:
+        self.outline = outline
+
+    @property
+    def script(self) -> Script:
+        return self.outline.script
+
+    @script.setter
+    def script(self, script: Script) -> None:
+        self.outline = Outline(script)
+
+    def free_id(self, name: str) -> str:
+        word = id_from(name).lower()
+        return next(each for n in count(1) if (each := word if n == 1 else f"{word}_{n}") not in self.outline.drafts)
+
+    def put(self, step: str | None, key: str, value: Any) -> None:
+        """Set a key of a step, or with None remove it."""
+        path = self.outline.key_path(step, key)
+        if value is not None:
+            self.script = self.script.set(path, value)
+        elif path[-1] in self.script.get(path[:-1]):
+            self.remove(path)
+
+    def add(self, step: str, keys: dict[str, Any], spot: Spot) -> None:
+        self._attach(step, {self.outline.spelled(key): value for key, value in keys.items()}, spot)
+
+    def delete(self, step: str) -> None:
+        """With the steps that run only as a part of it."""
+        doomed = self.outline.within(step)
+        if len(doomed) == len(self.outline.drafts):
+            raise InputError("A workflow needs at least one step. Add another before you delete this one.")
+        had_start = "entry_step" in self.outline.keys
+        self._detach(step)
+        for inner in doomed:
+            if inner in self.outline.drafts:
+                self._erase(inner)
+        if not had_start and self._first_step() == next(iter(self.outline.drafts)):
+            self.put(None, "entry_step", None)
+
+    def move(self, step: str, spot: Spot) -> None:
+        outline = self.outline
+        if spot.step in outline.within(step):
+            raise InputError("A step cannot be moved into itself.")
+        jumps = {(each.owner, each.id) for each in outline.mentions if each.role == "arm" and each.is_jump}
+        members = {(each.owner, each.id) for each in outline.mentions if each.role == "arm" and not each.is_jump}
+        branches = len(outline.draft(spot.step).members) if spot.step else 0
+        home = outline.home(step)
+        self._detach(step)
+        self.put(step, "then", None)
+        written: Any = None
+        if home or not outline.is_mapping:
+            path = self.outline.path(step)
+            written = self.script.get(path)
+            if isinstance(path[-1], int):
+                self.script, written = self.script.cut(path)
+            self._erase(step)
+        if home and spot.arm[:1] == ("branches",) and len(self.outline.draft(spot.step or "").members) < branches:
+            spot = Spot(spot.step, ("branches", int(spot.arm[1]) - (int(spot.arm[1]) > int(home.arm[-1]))))
+        self._attach(step, written, spot)
+        for each in self.outline.mentions:  # in a list, the written order decides what an arm means
+            has_turned = (each.owner, each.id) in (members - jumps if each.is_jump else jumps - members)
+            if has_turned and each.role == "arm" and each.id != step:
+                side = "above" if each.is_jump else "below"
+                raise InputError(f"`{each.owner}` leads to `{each.id}`, so it has to stay {side} that step.")
+
+    def _attach(self, step: str, written: Any, spot: Spot) -> None:
+        """`written` is the step's keys, or None if it stands in the mapping already."""
+        outline = self.outline
+        is_listed = spot.step is not None and not spot.arm and outline.home(spot.step)
+        if not outline.is_mapping or is_listed:
+            self._attach_in_order(step, self._in_place(step, written), spot)
+            return
+        first = self._first_step()
+        if written is not None:
+            keys = written.value if isinstance(written, Cutting) else written
+            after = str(outline.path(spot.step)[len(outline.top)]) if spot.step else ""
+            keys = {key: value for key, value in keys.items() if key != "id"}
+            self.script = self.script.insert((*outline.top, step), keys, after)
+        if spot.step is None:
+            self.put(step, "then", first)
+            self._start_at(step)
+        elif spot.arm and spot.arm[0] in BLOCK_KEYS:
+            self._prepend(self.outline.place(spot.step, spot.arm), step)
+        else:
+            path = self.outline.place(spot.step, spot.arm) if spot.arm else self.outline.key_path(spot.step, "then")
+            target = self.script.get(path)
+            if spot.arm and (not target or target in ERROR_WORDS):
+                target = self.script.get(self.outline.key_path(spot.step, "then"))
+            inside = outline.within(spot.step)[1:] if not spot.arm else []
+            for leaving in [each for each in self.outline.naming(as_written(target)) if each.owner in inside]:
+                self.script = self.script.set(leaving.path, step)  # that is how a step leaves a block
+            self.script = self.script.set(path, step)
+            self.put(step, "then", target or None)
+
+    def _in_place(self, step: str, written: Any) -> Any:
+        if written is None:
+            written = self.script.get(self.outline.path(step))
+            self._erase(step)
+        return written if isinstance(written, Cutting) else {"id": step} | written
+
+    def _attach_in_order(self, step: str, written: Any, spot: Spot) -> None:
+        outline = self.outline
+        if spot.step is None:
+            start = self.script.get(("entry_step",))
+            self.script = self.script.insert((*outline.top, 0), written)
+            if start is not None:
+                self.put(step, "then", start)
+                self.put(None, "entry_step", step)
+        elif spot.arm:
+            self._prepend(self.outline.place(spot.step, spot.arm), written)
+        else:
+            then = self.script.get(outline.key_path(spot.step, "then"))
+            self.put(spot.step, "then", None)
+            for each in [each for each in self.outline.naming(spot.step) if not each.is_jump]:
+                self.insert_after(each, step)
+            if home := self.outline.home(spot.step):
+                self.insert_after(home, written)
+            else:
+                self.script = self.script.insert((*outline.top, int(self.outline.path(spot.step)[-1]) + 1), written)
+            if then is not None:
+                self.put(step, "then", then)
+
+    def _prepend(self, arm: Path, entry: Any) -> None:
+        script, held = self.script, self.script.get(arm)
+        if held is None and isinstance(arm[-1], int):  # a new branch
+            self.script = (script if isinstance(entry, str) else script.unfolded(arm[:-1])).insert(arm, entry)
+        elif not held or held in ERROR_WORDS:
+            self._insert_at(script.set(arm, ["end"]), arm, 0, entry)  # a list to paste into, comments and all
+            self.script = self.script.remove((*arm, 1))
+        else:
+            self._insert_at(script if isinstance(held, list) else script.listed(arm), arm, 0, entry)
+
+    def insert_after(self, mention: Mention, entry: Any) -> None:
+        if mention.path == mention.arm:
+            self._insert_at(self.script.listed(mention.arm), mention.arm, 1, entry)
+        else:
+            self._insert_at(self.script, mention.arm, int(mention.path[-1]) + 1, entry)
+
+    def _insert_at(self, script: Script, arm: Path, index: int, entry: Any) -> None:
+        self.script = (script if isinstance(entry, str) else script.unfolded(arm)).insert((*arm, index), entry)
+
+    def _first_step(self) -> str:
+        return str(as_written(self.script.get(("entry_step",))) or next(iter(self.outline.drafts)))
+
+    def _start_at(self, step: str) -> None:
+        if self._first_step() != step:
+            self.script = self.script.set(("entry_step",), step)
+
+    def _detach(self, step: str) -> None:
+        """Lead whatever led to a step past it. The step itself stays written."""
+        outline = self.outline
+        successor, inside = outline.successor(step), outline.within(step)
+        then = [entry.id for entry in outline.draft(step).then[-1:] if not entry.in_place]
+        if not outline.is_mapping and successor in inside:
+            onward = (
+                outline.successor(each) for each in reversed(inside) if outline.block(each) == outline.block(step)
+            )
+            successor = next((each for each in onward if each not in inside), outline.exits(step)[0])
+        if then and (outline.home(step) or not outline.is_mapping):
+            self._hand_back(step, then[0])
+        for _ in outline.naming(step):
+            if not (each := next((each for each in self.outline.naming(step) if each.owner not in inside), None)):
+                break
+            listed = [other.id for other in self.outline.mentions if other.arm == each.arm]
+            if each.is_jump and outline.is_mapping and each.role == "then" and not then and successor in EXITS:
+                self.drop(each)
+            elif each.is_jump or (outline.is_mapping and then and successor not in [*listed, *EXITS]):
+                self.script = self.script.set(each.path, successor)
+            elif then and then[0] in EXITS and each.role == "arm" and listed == [step]:
+                self.script = self.script.set(each.path, then[0])
+            else:
+                self.drop(each)
+        if self._first_step() == step and (outline.is_mapping or "entry_step" in outline.keys):
+            others = [each for each in outline.drafts if each not in inside] or [step]
+            self._start_at(others[0] if successor in EXITS else successor)
+
+    def _hand_back(self, step: str, target: str) -> None:
+        """A step's jump passes to the one written before it."""
+        outline, path = self.outline, self.outline.path(step)
+        if not isinstance(path[-1], int) or ((home := outline.home(step)) and home.arm == path):
+            return
+        before = next(
+            (each for each in outline.drafts.values() if each.node.place.path == (*path[:-1], path[-1] - 1)), None
+        )
+        if before and not before.then and outline.successor(before.id) == step:
+            self.put(before.id, "then", target)
+
+    def _erase(self, step: str) -> None:
+        if home := self.outline.home(step):
+            self.drop(home)
+        else:
+            self.script = self.script.remove(self.outline.path(step))
+
+    def drop(self, mention: Mention) -> None:
+        """Remove an entry, and its arm if nothing else is in it."""
+        if mention.path != mention.arm and len(self.script.get(mention.arm)) > 1:
+            self.script = self.script.remove(mention.path)
+        elif mention.role == "block" and len(self.outline.draft(mention.owner).members) == 1:
+            raise InputError(
+                f"`{mention.owner}` would be left empty. Add another step to it first, or delete it whole."
+            )
+        elif mention.arm[:-1] == self.outline.key_path(mention.owner, "cases"):
+            self.script = self.script.set(mention.arm, [])
+        else:
+            self.remove(mention.arm)
+
+    def remove(self, path: Path) -> None:
+        """With the mapping that holds it, where that would be left with nothing to say."""
+        is_last = (
+            path[-2:-1] in [("on_success",), ("params",), ("tool_params",)] and len(self.script.get(path[:-1])) == 1
+        )
+        self.script = self.script.remove(path[:-1] if is_last else path)

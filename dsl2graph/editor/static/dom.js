@@ -1,0 +1,104 @@
+// Elements are only ever built from nodes and text, so nothing from a workflow or a model can become markup.
+
+export const byId = (id) => document.getElementById(id);
+
+/** `h("button.quiet", {onclick}, "Text")`. Children that are false, null or undefined are left out. */
+export function h(selector, properties = {}, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag || "div");
+  if (classes.length) element.className = classes.join(" ");
+  fill(element, ...children);
+  for (const [name, value] of Object.entries(properties)) {
+    if (value === undefined || value === null) continue;
+    if (name.includes("-") || name === "role" || name === "list") element.setAttribute(name, value);
+    else element[name] = value;
+  }
+  return element;
+}
+
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+}
+
+export const button = (text, onclick, kind = "", properties = {}) =>
+  h(`button${kind}`, { type: "button", onclick, ...properties }, text);
+
+export const crossButton = (label, onclick) => button("×", onclick, ".quiet.cross", { "aria-label": label, title: label });
+
+let lastId = 0;
+export const newId = () => `control-${++lastId}`;
+
+export function labelled(label, control, help = "") {
+  control.id ||= newId();
+  return h(".field", {}, h("label", { htmlFor: control.id }, label), control, help && h("p.help", {}, worded(help)));
+}
+
+/** A menu of `{value, label, group}`, whose values may be of any type. `chosen()` gives the current one. */
+export function menu(options, value, onchoose, properties = {}) {
+  const select = h("select", { onchange: () => onchoose?.(select.chosen()), ...properties });
+  const groups = new Map();
+  options.forEach((option, index) => {
+    if (option.group && !groups.has(option.group)) {
+      groups.set(option.group, select.appendChild(h("optgroup", { label: option.group })));
+    }
+    (groups.get(option.group) ?? select).append(h("option", { value: index }, option.label));
+  });
+  select.value = Math.max(0, options.findIndex((option) => option.value === value));
+  select.chosen = () => options[select.value].value;
+  return select;
+}
+
+/** The options, with the current value among them even where it is not a good one. */
+export function including(options, value) {
+  return options.some((option) => option.value === value) ? options : [{ value, label: asText(value) }, ...options];
+}
+
+export const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
+
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** A message, with its `names` set apart. */
+export const worded = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+export function notify(text, action) {
+  const close = () => notice.remove();
+  const act = action && button(action.label, () => (close(), action.run()), ".quiet");
+  const notice = h(".notice", {}, h("span", {}, worded(sentence(text))), act, crossButton("Dismiss", close));
+  fill(byId("notices"), notice);
+  setTimeout(close, 9000);
+}
+
+/** A modal form. It stays open, and shows why, if `submit` throws. */
+export function dialog(title, body, label, submit, ...otherButtons) {
+  const failure = h("p.problem.error", { hidden: true, role: "alert" });
+  const confirm = h("button.primary", {}, label);
+  async function onsubmit(event) {
+    event.preventDefault();
+    confirm.disabled = true;
+    try {
+      await submit(new FormData(event.target));
+      box.close();
+    } catch (error) {
+      fill(failure, h("span", {}, worded(sentence(error.message))));
+      failure.hidden = confirm.disabled = false;
+    }
+  }
+  const buttons = h(".buttons", {}, button("Cancel", () => box.close()), otherButtons, confirm);
+  const form = h("form", { onsubmit }, h("h2", {}, title), body, failure, buttons);
+  const box = h("dialog", { "aria-label": title, onclose: () => box.remove() }, form);
+  document.body.append(box);
+  box.showModal();
+}
+
+/** Ask the server. A refusal is thrown, with its `status`. */
+export async function call(name, values = {}) {
+  const response = await fetch(`api/${name}`, { method: "POST", body: JSON.stringify(values) }).catch(() => {
+    throw new Error("The editor has stopped. Copy any unsaved YAML, then start `dsl2graph edit` again.");
+  });
+  if (response.ok) return response.json();
+  const isOurs = response.headers.get("content-type") === "application/json";
+  const text = isOurs ? (await response.json()).error : await response.text();
+  throw Object.assign(new Error(text), { status: response.status });
+}
