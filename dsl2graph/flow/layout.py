@@ -172,8 +172,7 @@ class _Linker:
         if draft in self.blocks:
             self.layout.report("block-edge", Entry(draft.id, draft.node.key_place), f"`{draft.id}` is inside itself")
             return step
-        for number, entries in enumerate(draft.members, 1):
-            title = f"the body of `{draft.id}`" if draft.kind == "loop" else f"branch {number} of `{draft.id}`"
+        for title, entries in zip(_titles(draft), draft.members, strict=True):
             linker = type(self)(self.layout, [*self.blocks, draft], title)
             if (first := entries[0]).id in bodies:
                 self.layout.report("duplicate-id", first, f"`{first.id}` starts two branches, so it would run twice")
@@ -230,12 +229,24 @@ class _ListLinker(_Linker):
 
     def finish(self, entry: str) -> Body:
         body = super().finish(entry)
-        targets = {_JUMP + jump.id: self._target(jump, is_then) for jump, is_then in self.jumps}
+        sources = defaultdict(list)
+        for step in body.steps:
+            for target in step.links.values():
+                sources[target].append(step.node)
+        chosen: dict[tuple[str, str], str] = {}  # (a node, its link) -> where that jump lands
+        for jump, is_then in self.jumps:
+            nodes, link = set(self.nodes[jump.id].values()), _JUMP + jump.id
+            # A jump back to a step of several arms stays in the arm that led here.
+            behind = {} if is_then or len(nodes) < 2 else {n: _nearest(n, nodes, sources) for n in sources[link]}
+            if behind and all(len(found) == 1 for found in behind.values()):
+                chosen |= {(node, link): found.pop() for node, found in behind.items()}
+            else:
+                chosen |= dict.fromkeys([(node, link) for node in ["", *sources[link]]], self._target(jump, is_then))
         steps = [
-            replace(step, links={label: targets.get(target, target) for label, target in step.links.items()})
+            replace(step, links={label: chosen.get((step.node, to), to) for label, to in step.links.items()})
             for step in body.steps
         ]
-        return Body(targets.get(entry, entry), tuple(steps)) if targets else body
+        return Body(chosen.get(("", entry), entry), tuple(steps)) if chosen else body
 
     def _target(self, jump: Entry, is_then: bool) -> str:
         nodes = self.nodes[jump.id]
@@ -250,6 +261,16 @@ class _ListLinker(_Linker):
             message = f"`{jump.id}` is in arms that go on at different steps"
             self.layout.report("misplaced-jump", jump, message, f"give `{jump.id}` a `then`, or jump to another step")
         return next(iter(nodes.values()))
+
+
+def _nearest(node: str, wanted: set[str], sources: dict[str, list[str]]) -> set[str]:
+    """The wanted nodes from which links lead to this one without passing another."""
+    behind, seen = [node], {node}
+    for each in behind:  # which grows
+        if each not in wanted:
+            behind += (found := set(sources[each]) - seen)
+            seen |= found
+    return seen & wanted
 
 
 class _MappingLinker(_Linker):
@@ -294,8 +315,27 @@ class _MappingLinker(_Linker):
         return self.exits.get(entry.id) or self._take_in(entry, self.falls.get(entry.id, fall))
 
     def _take_in(self, entry: Entry, fall: str) -> str:
-        if (home := self.layout.homes.get(entry.id, self.title)) == self.title:
+        home = self.layout.homes.get(entry.id, self.title)
+        if home == self.title or self._is_shared_handler(entry.id, home):
             return self.node(entry.id, fall, fall)
         hint = "no jump enters or leaves a block; to go on after one, name the step in the block's own `next_step`"
         self.layout.report("block-edge", entry, f"`{entry.id}` is reached both from {home} and from {self.title}", hint)
         return self.exit
+
+    def _is_shared_handler(self, step_id: str, home: str) -> bool:
+        """Branches may share what only failures lead to. Any other step that two reach was meant as their join."""
+        if not self.blocks or home not in _titles(block := self.blocks[-1]):
+            return False
+        reached = [entry.id for member in block.members for entry in member]
+        for each in reached:  # which grows
+            if (draft := self.drafts.get(each)) and each not in self.exits:
+                arms = [draft.then, *(arm for label, arm in draft.arms.items() if label not in FAILURES)]
+                reached += {entry.id for arm in arms for entry in arm}.difference(reached)
+        return step_id not in reached
+
+
+def _titles(block: Draft) -> list[str]:
+    """What messages call each body of a block."""
+    if block.kind == "loop":
+        return [f"the body of `{block.id}`"] * len(block.members)
+    return [f"branch {number + 1} of `{block.id}`" for number in range(len(block.members))]
