@@ -85,15 +85,12 @@ class _Assembler:
         return self.bindings.callee(step)
 
     def _loop(self, loop: s.Loop) -> blocks.Block:
-        bound = len(self.bindings.reachable)
         program = self.program(loop.body, loop.id)
         # Twice the cap, so that a pass is always ready when a place at the gate comes free.
         width = 2 * self.max_concurrency if loop.overlapped else loop.concurrency or 1
         if width == 1 or loop.merged:
             return blocks.sequential_loop(loop, program, list(_on_cycles(loop.body)))
-        asks = any(isinstance(step, s.Human | s.SubWorkflow) for step in loop.body.all_steps)
-        may_pause = asks or any(tool.needs_approval for tool in self.bindings.reachable[bound:])
-        return blocks.concurrent_loop(loop, program, width, may_pause)
+        return blocks.concurrent_loop(loop, program, width)
 
 
 def _metadata(step: s.Step) -> dict[str, str]:

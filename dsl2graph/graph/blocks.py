@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt
+
 from dsl2graph.events import StepEvent
 from dsl2graph.flow.steps import BREAK, CONTINUE, ERROR, LAST, Flow, Loop, Parallel, Step, SubWorkflow
 from dsl2graph.graph.bodies import FanOut, Member, Program
@@ -45,12 +48,11 @@ def parallel(step: Parallel, programs: Mapping[str, Program]) -> Block:
     return run, fan_out.graph if fan_out else None
 
 
-def concurrent_loop(step: Loop, program: Program, width: int, may_pause: bool) -> Block:
-    fan_out = FanOut(step.id, [program])
+def concurrent_loop(step: Loop, program: Program, width: int) -> Block:
+    fan_out, size = FanOut(step.id, [program]), max(ROUND, 8 * width)
 
     async def run(scope: Scope, event: StepEvent | None) -> Any:
-        items, states = _items(step, scope), list[State]()
-        size = max(len(items), 1) if may_pause else max(ROUND, 8 * width)  # a waiting pass must hold up no other
+        items, states, questions = _items(step, scope), list[State](), list[Interrupt]()
         with _inside(step, scope, event) as frame:
             frame.bound = {step.item_var: items, step.index_var: range(len(items))}
             # Where the overlap is ours, earlier passes go on, so that the failure is the one that order would give.
@@ -60,7 +62,12 @@ def concurrent_loop(step: Loop, program: Program, width: int, may_pause: bool) -
                     Member(program, replace(frame, rank=index * step.overlapped, boards={}), _pass_start(step, index))
                     for index in range(first, min(first + size, len(items)))
                 ]
-                states += await fan_out.run(frame, members, width)
+                try:
+                    states += await fan_out.run(frame, members, width)
+                except GraphInterrupt as pause:  # a waiting pass must hold up no later round
+                    questions += pause.args[0]
+        if questions:
+            raise GraphInterrupt(questions)
         for state in states:
             scope.merge(state, without=step.bound)
         return [state.get(LAST) for state in states]

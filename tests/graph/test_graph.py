@@ -243,8 +243,23 @@ def test_concurrency_is_not_bound_by_the_number_of_cores(call):
 
 
 def test_a_waiting_pass_frees_its_place(call):
-    text = "nodes: [{id: each, over: range(300) | list, concurrency: 2, body: {id: ask, type: human}}]"
-    assert len(call(compiled(text, checkpointer=InMemorySaver()), "invoke", {}, THREAD)["__interrupt__"]) == 300
+    text = """
+nodes:
+  - id: each
+    over: range(300) | list
+    concurrency: 2
+    body:
+      - {id: a, tool: note, params: {value: "{{ item }}"}}
+      - {id: few, condition: item % 90 == 0, on_true: {id: ask, type: human, prompt: "{{ item }}"}}
+"""
+    graph = compiled(text, tools=(world := World()).tools, checkpointer=InMemorySaver())
+    result = call(graph, "invoke", {}, THREAD)
+    for still_open in (4, 3, 2, 1):  # the last is in the loop's second round
+        assert len(result["__interrupt__"]) == still_open
+        question = max(result["__interrupt__"], key=lambda each: int(each.value["prompt"]))
+        result = call(graph, "invoke", Command(resume={question.id: question.value["prompt"]}), THREAD)
+    assert result == {"result": [number if number % 90 else str(number) for number in range(300)]}
+    assert sorted(world.notes) == list(range(300))
 
 
 def test_compiling_logs_the_checkers_warnings(caplog):
