@@ -1,9 +1,9 @@
 """Which steps may run out of order."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from dsl2graph.flow.steps import Body, Human, Loop, ModelStep, Step, ToolStep, with_called_steps
+from dsl2graph.flow.steps import Body, Flow, Human, Loop, ModelStep, Step, ToolStep, with_called_steps
 from dsl2graph.tools import ToolRegistry
 
 
@@ -31,6 +31,8 @@ class Effects:
     def _own(self, step: Step) -> str:
         if isinstance(step, Human):
             return f"`{step.id}` asks a person"
+        if isinstance(step, Loop) and step.concurrency == 1:
+            return f"`{step.id}` has `concurrency: 1`"
         if isinstance(step, ModelStep) and self.model_replays:
             return "the model replays a list in order"
         if isinstance(step, ModelStep) and step.agent_id in self.agents:
@@ -51,10 +53,8 @@ def tools_of(step: Step) -> list[str]:
     return [step.tool] if isinstance(step, ToolStep) else []
 
 
-def bodies_kept_in_order(body: Body, kept: bool = False) -> Iterator[Body]:
-    """The bodies under a `concurrency: 1`, which forbids any overlap."""
-    if kept:
-        yield body
-    for step in body.steps:
-        for inner in step.bodies:
-            yield from bodies_kept_in_order(inner, kept or (isinstance(step, Loop) and step.concurrency == 1))
+def bodies_kept_in_order(flow: Flow) -> set[Body]:
+    """The bodies under a `concurrency: 1` or a `max_concurrency: 1`, which forbid any overlap."""
+    loops = [step for step in flow.body.all_steps if isinstance(step, Loop) and step.concurrency == 1]
+    outer = [flow.body] if flow.max_concurrency == 1 else [loop.body for loop in loops]
+    return {*outer, *(inner for body in outer for step in body.all_steps for inner in step.bodies)}

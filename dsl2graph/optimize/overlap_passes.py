@@ -23,13 +23,13 @@ def why_sequential(flow: Flow, effects: Effects) -> dict[Loop, str]:
     loops = [step for step in flow.body.all_steps if isinstance(step, Loop) and (step.concurrency or 1) == 1]
     if not loops:
         return {}
-    paths, kept = Paths(flow), set(bodies_kept_in_order(flow.body))
+    paths, kept = Paths(flow), bodies_kept_in_order(flow)
 
     def reason(loop: Loop) -> str:
         if not loop.over:
             return f"`{'until' if loop.until else 'while'}` decides on each pass"
         if loop.body in kept:
-            return "`concurrency: 1` forbids any overlap"
+            return "`concurrency: 1` forbids any overlap" if flow.max_concurrency > 1 else "one call runs at a time"
         if loop.merged:
             return "it calls nothing, and runs inside one node"
         for key in carried_keys(paths, loop):

@@ -16,7 +16,7 @@ Waits = dict[str, tuple[str, ...]]
 
 
 def overlap_steps(flow: Flow, effects: Effects) -> Flow:
-    paths, kept = Paths(flow), set(bodies_kept_in_order(flow.body))
+    paths, kept = Paths(flow), bodies_kept_in_order(flow)
 
     def overlapped(written: Body, body: Body) -> Body:
         runs = () if written in kept else _straight_runs(written, effects)

@@ -118,6 +118,8 @@ IN_ORDER = "each step waits for the one before it"
         (f"{{id: a, prompt: a, on_error: end}}, {B}", IN_ORDER),
         (f"{{id: each, over: [1], body: {A}}}", "passes of `each` run together, up to 8 model calls"),
         (f"{{id: each, over: [1], concurrency: 1, body: [{A}, {B}]}}", "`concurrency: 1` forbids any overlap\nNo"),
+        (f"{B}, {{id: each, over: [1], concurrency: 1, body: {A}}}", "forbids any overlap\nNo"),
+        (f"{{id: each, over: [1], body: {{id: one, over: [1], concurrency: 1, body: {A}}}}}", "`one` has `concurrency"),
         (f"{{id: each, over: [1], body: {WRITE}}}", "`save` calls `file.write`; set `concurrency`"),
         ("{id: each, over: [1], body: {id: a, prompt: '{{ xs }}', append_to: xs}}", "may read `xs` from an earlier"),
         ("{id: each, over: [1], body: {id: a, prompt: a, then: break}}", "`a` can break out"),
