@@ -28,6 +28,14 @@ def branches_that_store_alike(subject: Subject) -> Iterator[Problem]:
             earlier.update((key, step) for key, step in writes.items() if key not in earlier)
 
 
+def appends_to_an_item(subject: Subject) -> Iterator[Problem]:
+    for loop in [step for step in subject.steps if isinstance(step, Loop)]:
+        for step in loop.body.all_steps:
+            if step.append_to in loop.bound:
+                message = f"cannot append to `{step.append_to}`, which `{loop.id}` sets for each pass"
+                yield error("reserved-name", step.at("append_to"), message, "choose another name for the list")
+
+
 def passes_that_depend_on_each_other(subject: Subject) -> Iterator[Problem]:
     for loop in subject.steps:
         if not isinstance(loop, Loop) or (loop.concurrency or 1) == 1:

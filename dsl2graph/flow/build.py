@@ -88,7 +88,7 @@ class Builder:
         drafts = Drafts(nodes["nodes"], problems)
         names = [*(inputs["properties"] if inputs else [])]
         for draft in drafts.by_id.values():
-            names += [*draft.variables.values(), getattr(draft.keys, "item_var", "")]
+            names += [*draft.variables.values(), *(getattr(draft.keys, key, "") for key in ("item_var", "index_var"))]
 
         actions = Actions(problems, "data" in names, lambda node: self._called(node, folder, problems), settings)
         actions.model = actions.model_choice(setting_nodes.get("model"))

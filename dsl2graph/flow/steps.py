@@ -168,6 +168,11 @@ class SubWorkflow(BaseStep):
     flow: "Flow"
     params: dict[str, Template]
 
+    @cached_property
+    def templates(self) -> list[Template]:
+        """The called workflow inherits `output_dir`, so that counts as read."""
+        return [*self.params.values(), Template("output_dir", "expression", self.place)]
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Broken(BaseStep):

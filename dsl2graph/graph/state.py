@@ -62,8 +62,13 @@ class Scope(dict[str, Any]):
 
     def __missing__(self, key: str) -> Any:
         value = self._stored(key)
-        if added := self._appended(key):
-            value = value + added
+        slot = "+" + key
+        count, items = self.state.get(slot, (0, []))
+        kept, added = self.changes.get(slot, (count, []))
+        if kept or added:  # copied once, since a loop may read its own long list in every pass
+            start, value = len(value), value + (items if kept else added)
+            if kept:
+                value[start + kept :] = added
         self[key] = value
         return value
 
@@ -109,8 +114,9 @@ class Scope(dict[str, Any]):
                 self.append(key[1:], appended(state, key[1:]))
 
     def update_for_graph(self) -> State | None:
-        # LangGraph would take {"type": "__overwrite__", "value": ...} for an order of its own.
-        return {WRAPPED: self.changes} if "type" in self.changes else self.changes or None
+        # LangGraph would take {"__overwrite__": ...} or {"type": "__overwrite__", ...} for an order of its own.
+        is_misread = "type" in self.changes or "__overwrite__" in self.changes
+        return {WRAPPED: self.changes} if is_misread else self.changes or None
 
     def _stored(self, key: str) -> Any:
         if key not in self.hidden and (key in self.changes or key in self.state):
@@ -120,12 +126,6 @@ class Scope(dict[str, Any]):
         if key in self.hidden:
             raise KeyError(key)
         return self.frame.outer[key]
-
-    def _appended(self, key: str) -> list[Any]:
-        if (slot := "+" + key) not in self.changes:
-            return appended(self.state, key)
-        offset, added = self.changes[slot]
-        return appended(self.state, key)[:offset] + list(added)
 
 
 def appended(state: State, key: str) -> list[Any]:
