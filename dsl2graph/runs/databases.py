@@ -146,6 +146,8 @@ class Postgres(Connection):
             import psycopg
         except ImportError:
             raise SetupError('PostgreSQL needs the extra `postgres`: pip install ".[postgres]"') from None
+        if re.match(r"\w+://[^@/?]*[@/][^?]*@", url):  # libpq would take part of the password for the host, and say so
+            raise SetupError(f"{self.name} is not a valid PostgreSQL URL; in a password, write @ as %40 and / as %2F")
         self.faults = (psycopg.Error,)
         patience = {"connect_timeout": 10, "keepalives_idle": 15, "keepalives_interval": 5, "tcp_user_timeout": 60_000}
         try:

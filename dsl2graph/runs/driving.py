@@ -11,7 +11,7 @@ from dsl2graph.errors import StepError, StoreError, describe
 from dsl2graph.events import StepEvent
 from dsl2graph.graph.compiled import FINISHED, ON_STEP, WorkflowGraph
 from dsl2graph.graph.frame import Stopped
-from dsl2graph.runs.journal import CALLS, Journal
+from dsl2graph.runs.journal import CALLS, Journal, settled
 from dsl2graph.runs.run import Details, Question, Run
 from dsl2graph.runs.store import Records, as_json
 from dsl2graph.values import to_data, to_text
@@ -31,13 +31,20 @@ async def drive(
     """The caller holds the run's lock, and has recorded it as running."""
     journal, saver = await call_blocking(Journal, records, run.id, inputs), records.connection.saver()
     saver.before_writes, outputs = journal.write, None
+    listener_errors: list[Exception] = []  # raised within a step, one would pass for its failure, and take `on_error`
 
     def listen(event: StepEvent) -> None:
-        if event.kind in CALLS and event.status == "running" and records.status(run.id) == "cancelled":
-            raise Stopped("the run was cancelled")
+        if event.kind in CALLS and event.status == "running":
+            if listener_errors:
+                raise Stopped(f"`on_step` failed: {describe(listener_errors[0])}")
+            if records.status(run.id) == "cancelled":
+                raise Stopped("the run was cancelled")
         journal.record(event)
-        if on_step:
-            on_step(event)
+        if on_step and not listener_errors:
+            try:
+                on_step(event)
+            except Exception as error:
+                listener_errors.append(error)
 
     def finish() -> None:
         journal.write()
@@ -68,7 +75,9 @@ async def drive(
             finish()
         raise
     await call_blocking(finish)
-    run.details = Details(inputs, outputs, journal.history, graph.plan.flow)
+    if listener_errors:
+        raise listener_errors[0]
+    run.details = Details(inputs, outputs, settled(journal.history, run.status), graph.plan.flow)
     return run
 
 

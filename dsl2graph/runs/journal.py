@@ -24,6 +24,12 @@ def read_history(records: Records, run_id: str) -> list[StepEvent]:
     return [StepEvent(**json.loads(_REFERENCE.sub(lambda match: texts[int(match[1])], text))) for text in events]
 
 
+def settled(history: list[StepEvent], status: str) -> list[StepEvent]:
+    """No step is running in a run that is not, and none is waiting in one that has ended for good."""
+    cut_off = {"running": (), "waiting": ("running",), "failed": ("running",)}.get(status, ("running", "waiting"))
+    return [replace(event, status="stopped") if event.status in cut_off else event for event in history]
+
+
 class Journal:
     """A call's start and end are written at once. Other entries go with the next write, or the next checkpoint."""
 
@@ -33,11 +39,14 @@ class Journal:
         self.finished = {each.key: each for each in self.history if each.kind in CALLS and each.status == "completed"}
         self._numbers: dict[str, int] = {}
         self._unwritten: dict[int, StepEvent] = {}
+        self._failed_agents: dict[str, int] = {}
         for number, event in enumerate(self.history):
             if event.kind in CALLS and event.status == "running":
                 self.history[number] = self._unwritten[number] = replace(event, status="stopped")
             elif event.kind not in CALLS or event.status in ("completed", "waiting"):  # a failed try stays on record
                 self._numbers[event.key] = number
+            elif event.tool_calls:
+                self._failed_agents[event.key] = number
         # A large input or output is stored once, however many prompts and parameters hold it.
         self._texts = {text: number for number, text in records.parts(run_id, "text").items()}
         self._given = [*self._texts, *_large_texts(inputs.values())]
@@ -51,6 +60,10 @@ class Journal:
             elif (first := self.history[number].start) < event.start:  # it went on after a pause
                 event = replace(event, start=first, duration=event.start + event.duration - first)
             self.history[number] = self._unwritten[number] = event
+            # An agent goes on from where it failed, with its tally, which must not count twice.
+            if event.tool_calls and (failed := self._failed_agents.pop(event.key, None)) is not None:
+                emptied = replace(self.history[failed], tries=1, tokens=None, tool_calls=[])
+                self.history[failed] = self._unwritten[failed] = emptied
             if event.kind in CALLS:
                 self.write()
 

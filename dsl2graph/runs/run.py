@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from dsl2graph.display.diagram import Diagram, diagram_of
 from dsl2graph.display.drawable import Drawable
 from dsl2graph.display.views import Bundle, run_view
+from dsl2graph.display.words import label
 from dsl2graph.errors import InputError
 from dsl2graph.events import StepEvent
 from dsl2graph.flow.steps import Flow
@@ -85,9 +86,17 @@ class Run(Drawable):
         found = [each for each in self.questions if not name or name == each.step]
         found = found or [each for each in self.questions if name and len(name) >= 6 and each.id.startswith(name)]
         if len(found) > 1:
-            ids = ", ".join(each.id[:8] for each in found[:10])
-            raise InputError(f"run {self.id} has {len(found)} such open questions; name one by its id: {ids}")
+            raise InputError(f"run {self.id} has {len(found)} open questions; name one by its id: {_named(found)}")
         if not found:
-            state = f"it is {self.status}" if not self.questions else "it may have been answered already"
-            raise InputError(f"run {self.id} has no open question{f' `{name}`' if name else ''}; {state}")
+            if self.questions:
+                hint = f"the open ones are {_named(self.questions)}"
+            elif self.status in ("running", "failed"):  # a killed run still says that it is running
+                hint = "if it has failed or was killed, resume it with no answer"
+            else:
+                hint = f"it is {self.status}"
+            raise InputError(f"run {self.id} has no open question{f' `{name}`' if name else ''}; {hint}")
         return found[0]
+
+
+def _named(questions: list[Question]) -> str:
+    return ", ".join(f"{each.id[:8]} ({label(each)})" for each in questions[:10])

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from dsl2graph.errors import InputError, StoreError
 from dsl2graph.events import StepEvent
-from dsl2graph.runs.journal import read_history
+from dsl2graph.runs.journal import read_history, settled
 from dsl2graph.runs.run import Details, Question, Run
 from dsl2graph.runs.setup import Setup
 from dsl2graph.runs.store import POLL_SECONDS, Records, Store, as_json, no_such_run
@@ -96,7 +96,7 @@ class Runner:
     def get(self, run_id: str) -> Run:
         with self._store.opened_for(run_id) as records:
             run = records.as_it_stands(records.run(run_id))
-            run.details = _details(records, run_id)
+            run.details = _details(records, run)
         return run
 
     def list(self, status: str | None = None, workflow: str | None = None) -> builtins.list[Run]:
@@ -256,6 +256,6 @@ def _setup(records: Records, run_id: str) -> Setup:
     return Setup(**json.loads(records.parts(run_id, "setup")[0]))
 
 
-def _details(records: Records, run_id: str) -> Details:
-    setup, outputs = _setup(records, run_id), records.parts(run_id, "outputs").get(0, "null")
-    return Details(setup.inputs, json.loads(outputs), read_history(records, run_id), setup.flow)
+def _details(records: Records, run: Run) -> Details:
+    setup, outputs = _setup(records, run.id), records.parts(run.id, "outputs").get(0, "null")
+    return Details(setup.inputs, json.loads(outputs), settled(read_history(records, run.id), run.status), setup.flow)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dsl2graph.errors import InputError, SetupError
+from dsl2graph.errors import InputError, SetupError, StoreError
 from dsl2graph.runs.databases import Connection, Postgres, Sqlite, without_password
 from dsl2graph.runs.run import Question, Run
 from dsl2graph.settings import STATE_FOLDER, Project
@@ -48,17 +48,20 @@ class Store:
         elif location == ":memory:":  # each operation has a connection of its own, so it needs a file all the same
             self.path = Path(folder := tempfile.mkdtemp(prefix="dsl2graph-"), "runs.db")
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        elif "://" in location.removeprefix("sqlite:///"):
+        elif "://" in location or "password=" in location:
             raise SetupError(f"the database must be a path or a postgresql:// URL, not {without_password(location)}")
         else:
-            self.path = Path(location.removeprefix("sqlite:///")).absolute()
+            self.path = Path(location)
 
     def __str__(self) -> str:
         return without_password(self.url) if self.url else str(self.path)
 
     @property
     def exists(self) -> bool:
-        return not self.path or self.path.exists()
+        try:
+            return not self.path or self.path.exists()
+        except OSError as error:  # such as another user's
+            raise StoreError(f"cannot use the store {self}: {error.strerror}") from None
 
     @property
     def home(self) -> Path | None:
@@ -139,10 +142,14 @@ class Records:
         return {number: zlib.decompress(content).decode(errors="surrogatepass") for number, content in rows}
 
     def status(self, run_id: str) -> str | None:
-        return next((row[0] for row in self.connection.query(_BY_ID.replace("*", "status"), run_id)), None)
+        rows = self.connection.query("SELECT status FROM dsl2graph_runs WHERE id = ?", run_id)
+        return rows[0][0] if rows else None
 
     def run(self, run_id: str) -> Run:
-        for row in self.connection.query(_BY_ID, run_id) if run_id.isalnum() else ():
+        if not isinstance(run_id, str):
+            raise InputError(f"a run is named by its id, which is text, not {type(run_id).__name__}")
+        sql = "SELECT * FROM dsl2graph_runs WHERE id = ?"
+        for row in self.connection.query(sql, run_id) if run_id.isalnum() else ():
             return _run(*row)
         raise no_such_run(run_id, self.connection.name)
 
@@ -170,9 +177,6 @@ class Records:
             ("DELETE FROM dsl2graph_parts WHERE run = ?", [[run_id]]),
         )
         self.drop_checkpoints(run_id)
-
-
-_BY_ID = "SELECT * FROM dsl2graph_runs WHERE id = ?"
 
 
 def no_such_run(run_id: str, store: str) -> InputError:

@@ -13,6 +13,7 @@ import pytest
 import dsl2graph
 from dsl2graph import InputError, Runner, SetupError
 from tests.doubles import EchoModel, World
+from tests.mock_openai import USAGE, Fault, Reply
 
 APPROVAL = """
 name: approval
@@ -269,3 +270,90 @@ def test_a_large_input_is_not_stored_again_at_each_step(as_list):
 def test_file_tools_cannot_reach_a_store_in_the_workspace():
     run = Runner("own.db").start(workflow("nodes: [{id: a, tool: file.write, params: {path: own.db, content: x}}]"))
     assert run.status == "failed" and Runner("own.db").get(run.id) == run
+
+
+@pytest.mark.parametrize("status", ["running", "completed"])
+def test_a_listener_that_raises_stops_the_run_and_is_no_failure_of_a_step(call, status):
+    def listen(event):
+        if event.status == status:
+            raise RuntimeError("a slip")
+
+    world = World()
+    runner = Runner(tools=world.tools)
+    steps = [{"id": f"a{n}", "tool": "note", "params": {"value": n}, "on_error": "ignore"} for n in range(2)]
+    with pytest.raises(RuntimeError, match="a slip"):
+        call(runner, "start", {"name": "two", "nodes": steps}, on_step=listen)
+    [run] = runner.list("failed")
+    assert "`on_step` failed" in run.error and world.notes == [0]
+    assert runner.resume(run.id).status == "completed" and world.notes == [0, 1]
+
+
+def test_no_step_is_left_running_or_waiting_in_a_run_that_has_stopped():
+    async def cancelled_during_a_call():
+        async def hang():
+            started.set()
+            await asyncio.Event().wait()
+
+        started = asyncio.Event()
+        task = asyncio.create_task(Runner(tools=[hang]).astart(workflow("nodes: [{id: a, tool: hang}]")))
+        await started.wait()
+        task.cancel()
+        await asyncio.wait([task])
+
+    asyncio.run(cancelled_during_a_call())
+    [run] = Runner().list("failed")
+    assert [each.status for each in run.history] == ["stopped"]
+    runner, run = waiting()
+    assert [each.status for each in runner.cancel(run.id).history] == ["completed", "stopped"]
+
+
+def test_an_agent_is_approved_fails_and_goes_on_with_each_call_and_token_counted_once(database, server, monkeypatch):
+    paid = []
+
+    @dsl2graph.tool(needs_approval=True)
+    def pay(amount: int):
+        paid.append(amount)
+
+    server.play(Reply(calls=[("pay", '{"amount": 1}'), ("pay", '{"amount": 2}')]), Fault(400), "done")
+    monkeypatch.setenv("OPENAI_MODEL", "first")
+    runner = Runner(database, tools=[pay])
+    run = runner.start(workflow("nodes: [{id: clerk, prompt: Pay, tools: [pay]}]"))
+    monkeypatch.setenv("OPENAI_MODEL", "second")
+    assert runner.resume(run.id, "no").questions[0].prompt == 'Allow `pay` with {"amount": 2}?'
+    assert runner.resume(run.id, "yes").status == "failed"
+    with pytest.raises(InputError, match="resume it with no answer"):
+        runner.resume(run.id, "yes")
+    history = runner.resume(run.id).history
+    assert runner.get(run.id).history == history and [each.status for each in history] == ["failed", "completed"]
+    assert [call["ok"] for each in history for call in each.tool_calls] == [False, True] and paid == [2]
+    assert sum(each.tokens["input"] for each in history if each.tokens) == 2 * USAGE["prompt_tokens"]
+    assert {request["model"] for request in server.requests} == {"first"}
+
+
+def test_a_question_stays_open_while_another_branch_fails(database):
+    world = World()
+    left = "[{id: one, type: human}, {id: a, tool: flaky, params: {failures: 1}}]"
+    runner = Runner(database, tools=world.tools)
+    run = runner.start(workflow(f"nodes: [{{id: both, branches: [{left}, {{id: two, type: human}}]}}]"))
+    run = runner.resume(run.id, "x", "one")
+    assert (run.status, [each.step for each in run.questions]) == ("failed", ["two"])
+    with pytest.raises(InputError, match=r"the open ones are \w+ \(two\)"):
+        runner.resume(run.id, "x", "one")
+    assert runner.resume(run.id, "y").outputs["result"]["two"] == "y"
+
+
+def test_a_run_in_place_of_its_id_is_named_as_the_mistake():
+    runner, run = waiting()
+    with pytest.raises(InputError, match="by its id"):
+        runner.resume(run, "yes")
+
+
+@pytest.mark.parametrize(
+    "database",
+    ["postgresql://me:a@hunter2@127.0.0.1/runs", "postgresql://localhost:hunter2/a@127.0.0.1/runs", "password=hunter2"],
+)
+def test_a_mistyped_database_is_refused_without_its_password(database):
+    pytest.importorskip("psycopg")
+    with pytest.raises(SetupError, match="URL") as error:
+        Runner(database).list()
+    assert "hunter2" not in str(error.value)
