@@ -7,6 +7,8 @@ from langgraph.types import interrupt
 
 from dsl2graph.values import BOOLEAN_WORDS, Mismatch, Schema, brief, conform, to_data, to_text
 
+REFUSED = "a person refused the call of"
+
 
 def ask_person(step: str, prompt: str, options: Sequence[Any] | None = None, schema: Schema | None = None) -> Any:
     """Pause the run until a person gives an answer that fits."""

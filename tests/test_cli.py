@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import dsl2graph
 from dsl2graph.cli import main
 
 SHIPPED = Path(__file__).parent.parent / "workflows"
@@ -241,3 +242,80 @@ def test_ctrl_c_starts_no_further_step_and_the_run_can_be_resumed(cli):
     assert process.returncode == 130 and "Traceback" not in said and len(Path("log").read_text().split()) < 60
     assert cli(re.search("dsl2graph (resume .*)", said)[1]).status == 0
     assert sorted(map(int, Path("log").read_text().split())) == list(range(120))
+
+
+def project_below(settings=""):
+    os.makedirs("team/project")
+    write("team/project/pyproject.toml", f"[tool.dsl2graph]\n{settings}")
+    write("team/project/ask.yaml", ASKING)
+    return "team/project/ask.yaml"
+
+
+def test_runs_of_a_project_below_are_found_from_where_they_were_started(cli):
+    write("ask.yaml", ASKING)
+    below, here = (cli(f"run {file} --json").json["id"] for file in (project_below(), "ask.yaml"))
+    assert [run["id"] for run in cli("runs --json").json] == [here, below]
+    assert [run["id"] for run in cli("runs --json --workspace .").json] == [here]
+    assert cli(f"resume {below} --answer red").out == "result: red\n"
+    assert [cli(line).status for line in (f"draw --run {below}", f"runs {below} --delete", f"runs {below}")] == [
+        0,
+        0,
+        2,
+    ]
+
+
+@pytest.mark.parametrize("named_by", ["flag", "variable", "settings"])
+def test_the_printed_command_finds_the_store_however_it_was_named(cli, database, monkeypatch, named_by):
+    if named_by != "flag":
+        database = database.replace("@", ":hunter2@") if "postgres@" in database else database
+    if named_by == "variable":
+        monkeypatch.setenv("DSL2GRAPH_DATABASE", database)
+    file = project_below(f"database = '{database}'" if named_by == "settings" else "")
+    waiting = cli(f"run {file} --database '{database}'" if named_by == "flag" else f"run {file}")
+    assert "hunter2" not in waiting.err and not list(Path().rglob(".dsl2graph"))
+    assert cli(re.search("dsl2graph (resume .*)", waiting.err)[1].replace("ANSWER", "red")).out == "result: red\n"
+
+
+@pytest.mark.parametrize("answer", ["", "-1e3", "-ish", "- a list", "好的", '{"a": 1}'])
+def test_any_text_is_an_input_and_an_answer(cli, answer):
+    write("ask.yaml", "name: ask\ninputs: {given: string}\nnodes: [{id: ask, type: human}]")
+    run = cli(f"run ask.yaml --json -i 'given={answer}'").json["id"]
+    assert cli(f"resume {run} --answer '{answer}' --json").json["outputs"] == {"given": answer, "result": answer}
+
+
+def test_what_a_tool_prints_stays_out_of_the_json(cli):
+    write("noisy.py", "import dsl2graph\nprint('loading')\n@dsl2graph.tool\ndef talk():\n    print('talking')")
+    write("talk.yaml", "name: talk\nnodes: [{id: a, tool: talk}]")
+    done = cli("run talk.yaml --tools noisy.py --json")
+    assert done.json["status"] == "completed" and "talking" in done.err
+
+
+@pytest.mark.parametrize(("answer", "status"), [("yes", 0), ("no", 1)])
+def test_a_marked_tool_waits_for_approval_and_a_refusal_suggests_no_resume(cli, answer, status):
+    write("pyproject.toml", "[tool.dsl2graph]\nneeds_approval = ['file.write']")
+    write("save.yaml", "name: save\nnodes: [{id: a, tool: file.write, params: {path: saved, content: x}}]")
+    done = cli(f"resume {cli('run save.yaml --json').json['id']} --answer {answer}")
+    assert (done.status, Path("saved").exists()) == (status, answer == "yes") and "dsl2graph resume" not in done.err
+
+
+def test_the_version(cli):
+    assert re.fullmatch(r"dsl2graph \d\S+\n", cli("--version").out)
+
+
+@posix_only
+def test_at_a_terminal_an_answer_can_be_edited(cli):
+    import pty
+
+    pytest.importorskip("readline")
+    write("ask.yaml", "name: ask\nnodes: [{id: ask, type: human}]")
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(command("run", "ask.yaml"), stdin=theirs, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        shown = b""
+        while b"> " not in shown:
+            shown += os.read(ours, 4096)
+        os.write(ours, b"ac\x1b[Db\n")
+        while b"result" not in shown:
+            shown += os.read(ours, 4096)
+    os.close(ours)
+    assert dsl2graph.Runner().list()[0].outputs == {"result": "abc"}

@@ -4,7 +4,7 @@ from typing import Any
 
 from dsl2graph.calls import Caller
 from dsl2graph.errors import CallError
-from dsl2graph.questions import ask_person
+from dsl2graph.questions import REFUSED, ask_person
 from dsl2graph.tools import ToolSpec
 from dsl2graph.values import to_text
 
@@ -14,5 +14,5 @@ async def call_tool(spec: ToolSpec, arguments: dict[str, Any], caller: Caller) -
     if spec.needs_approval:
         prompt = f"Allow `{spec.name}` with {to_text(arguments)}?"
         if not ask_person(caller.step, prompt, schema={"type": "boolean"}):
-            raise CallError(f"a person refused the call of `{spec.name}`", "never")
+            raise CallError(f"{REFUSED} `{spec.name}`", "never")
     return await caller.call(lambda: spec.call(arguments), repeatable=spec.read_only or spec.idempotent)

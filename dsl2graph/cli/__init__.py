@@ -4,10 +4,11 @@ import os
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
-from dsl2graph.cli.console import BAD_USAGE, FAILED, INTERRUPTED, prepare_streams, say
+from dsl2graph.cli.console import BAD_USAGE, DONE, FAILED, INTERRUPTED, only_json, prepare_streams, say
 from dsl2graph.errors import InputError, SetupError, StepError, StoreError, WorkflowError
 from dsl2graph.files import Unreadable
 
@@ -26,14 +27,15 @@ STATUSES = "exit status: 0 done, 1 the run or check failed, 2 bad usage, file or
 def parser() -> ArgumentParser:
     top = ArgumentParser("dsl2graph", description="Compile YAML workflows to LangGraph, and run them.", epilog=STATUSES)
     top.formatter_class = RawDescriptionHelpFormatter
+    top.add_argument("--version", action="store_true", help="print the version")
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
 
-    def command(name: str, module: str, summary: str, *options: str) -> Any:
+    def command(name: str, module: str, summary: str, *options: str, **defaults: Any) -> Any:
         """Its function is `NAME_command` in that module."""
         own = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         for option in options:
             own.add_argument(option, **OPTIONS[option])
-        own.set_defaults(module=module)
+        own.set_defaults(module=module, **defaults)
         return own.add_argument
 
     add = command("run", "run", "run a workflow", *OPTIONS)
@@ -91,18 +93,32 @@ def parser() -> ArgumentParser:
     add("--no-browser", action="store_true", help="print the address without opening it")
 
     command("tools", "agent", "list the tools, with their parameters", "--tools", "--workspace", "--json")
-    command("schema", "check", "print the language's JSON Schema, for editors")
+    command("schema", "check", "print the language's JSON Schema, for editors", json=True)
     return top
+
+
+def _with_answer_attached(arguments: Sequence[str]) -> list[str]:
+    """argparse would take an answer such as `-1e3` or `-ish` for an option."""
+    words: list[str] = []
+    for word in arguments:
+        is_answer = words[-1:] == ["--answer"] and not word.startswith("--") and word != "-h"
+        words.append(f"{words.pop()}={word}" if is_answer else word)
+    return words
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     prepare_streams()
-    options = parser().parse_args(arguments)
+    options = parser().parse_args(_with_answer_attached(sys.argv[1:] if arguments is None else arguments))
+    if options.version:
+        print("dsl2graph", import_module("importlib.metadata").version("dsl2graph"))
+        return DONE
     if not options.command:
         parser().print_help()
         return BAD_USAGE
     try:
-        status: int = getattr(import_module(f"dsl2graph.cli.{options.module}"), f"{options.command}_command")(options)
+        command = getattr(import_module(f"dsl2graph.cli.{options.module}"), f"{options.command}_command")
+        with only_json() if getattr(options, "json", False) else nullcontext():
+            status: int = command(options)
         sys.stdout.flush()
         return status
     except WorkflowError as error:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from dsl2graph.cli.console import say
@@ -16,8 +17,16 @@ def ask(question: Mapping[str, Any]) -> Any:
     say(f"\n{question['prompt']}")
     while True:
         say(f"({expected(question)})")
-        print("> ", end="", file=sys.stderr, flush=True)
         try:
-            return fit_answer(question, input())
+            return fit_answer(question, _typed_line())
         except Mismatch as mismatch:
             say(str(mismatch))
+
+
+def _typed_line() -> str:
+    if not sys.stdout.isatty():  # `input` would write its prompt among the outputs
+        print("> ", end="", file=sys.stderr, flush=True)
+        return input()
+    with suppress(ImportError):  # Windows has none, since its console edits lines by itself
+        import readline  # noqa: F401  # without it, arrow keys and rubbing out Chinese put stray bytes in the answer
+    return input("> ")

@@ -2,19 +2,35 @@
 
 import io
 import json
+import os
+import shlex
+import subprocess
 import sys
 from argparse import Namespace
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
+from typing import Any, TextIO
 
 from dsl2graph.errors import InputError, printable
 
 DONE, FAILED, BAD_USAGE, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
+
+_json_stream: ContextVar[TextIO] = ContextVar("json_stream")
 
 
 def prepare_streams() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a GBK or cp1252 console lacks most characters
+
+
+@contextmanager
+def only_json() -> Iterator[None]:
+    """Whatever a tool prints goes to stderr, so that stdout can be parsed."""
+    _json_stream.set(sys.stdout)
+    with redirect_stdout(sys.stderr):
+        yield
 
 
 def say(text: str = "") -> None:
@@ -26,9 +42,9 @@ def show(text: str = "") -> None:
 
 
 def show_json(value: Any) -> None:
-    text = json.dumps(value, indent=2, ensure_ascii=False)
-    is_safe = (sys.stdout.encoding or "").lower() == "utf-8" and text.replace("\n", "").isprintable()
-    print(text if is_safe else json.dumps(value, indent=2))
+    stream, text = _json_stream.get(), json.dumps(value, indent=2, ensure_ascii=False)
+    is_safe = (stream.encoding or "").lower() == "utf-8" and text.replace("\n", "").isprintable()
+    print(text if is_safe else json.dumps(value, indent=2), file=stream)
 
 
 def show_values(values: dict[str, Any]) -> None:
@@ -39,6 +55,10 @@ def show_values(values: dict[str, Any]) -> None:
             text = json.dumps(value, ensure_ascii=False, indent=2)
         lines = text.rstrip("\n").split("\n")
         show("\n".join([f"{name}:", *(f"  {line}".rstrip() for line in lines)]) if lines[1:] else f"{name}: {lines[0]}")
+
+
+def command_line(*words: str) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def is_interactive(options: Namespace) -> bool:

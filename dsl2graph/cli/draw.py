@@ -34,6 +34,7 @@ def draw_command(options: Namespace) -> int:
 def _diagram(options: Namespace) -> Diagram:
     if options.run is None:
         return load(options.file).diagram()
+    from dsl2graph.cli.stores import database_of
     from dsl2graph.runs import Runner
 
-    return Runner(options.database, workspace=options.workspace).get(options.run).diagram()
+    return Runner(database_of(options), workspace=options.workspace).get(options.run).diagram()

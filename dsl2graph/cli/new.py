@@ -1,8 +1,6 @@
 """`dsl2graph new`."""
 
 import os
-import shlex
-import subprocess
 from argparse import Namespace
 from pathlib import Path
 
@@ -67,7 +65,7 @@ def _show_commands(name: str, folder: Path, flags: list[str]) -> None:
     asks_model = any(isinstance(step, ModelStep) for step in read(TEMPLATES / f"{name}.yaml").flow.body.all_steps)
     show("\nNext:")
     if not folder.samefile("."):
-        show(f"  cd {subprocess.list2cmdline([folder]) if os.name == 'nt' else shlex.quote(str(folder))}")
+        show(f"  {console.command_line('cd', str(folder))}")
     show(" ".join(["  dsl2graph run", f"{name}.yaml", *flags, *["--offline"] * asks_model]))
     show(" ".join(["  dsl2graph test", f"{name}.yaml", *flags]))
     if asks_model:

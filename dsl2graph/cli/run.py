@@ -1,8 +1,5 @@
 """`dsl2graph run` and `resume`."""
 
-import os
-import shlex
-import subprocess
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
@@ -12,10 +9,12 @@ from dsl2graph.cli import console
 from dsl2graph.cli.asking import ask
 from dsl2graph.cli.console import say
 from dsl2graph.cli.progress import Progress
+from dsl2graph.cli.stores import database_of, flags_for
 from dsl2graph.display.words import expected, label
 from dsl2graph.errors import InputError
 from dsl2graph.inputs import read_inputs
 from dsl2graph.runs import Run, Runner
+from dsl2graph.runs.databases import without_password
 from dsl2graph.runs.runner import NO_ANSWER
 from dsl2graph.workflow import check, read
 
@@ -38,15 +37,18 @@ def run_command(options: Namespace) -> int:
             raise InputError(f"an input is given as NAME=VALUE, and `{given}` has no `=`")
         inputs[name.strip()] = value
     runner = _runner(options, project.database, project.workspace)
-    return _follow(options, runner, partial(runner.start, workflow, inputs))
+    return _follow(options, runner, partial(runner.start, workflow, inputs), flags_for(runner, project.workspace))
 
 
 def resume_command(options: Namespace) -> int:
-    runner = _runner(options, options.database, options.workspace)
+    runner = _runner(options, database_of(options), options.workspace)
+    flags = flags_for(runner, options.workspace)
     if options.answer is None and (run := runner.get(options.run)).status == "waiting":
-        return _follow(options, runner, lambda **_: run)
+        if options.question:
+            run.questions = [run.question(options.question)]
+        return _follow(options, runner, lambda **_: run, flags)
     answer = NO_ANSWER if options.answer is None else options.answer
-    return _follow(options, runner, partial(runner.resume, options.run, answer, options.question))
+    return _follow(options, runner, partial(runner.resume, options.run, answer, options.question), flags)
 
 
 def _runner(options: Namespace, database: str | None, workspace: str | Path | None) -> Runner:
@@ -54,9 +56,10 @@ def _runner(options: Namespace, database: str | None, workspace: str | Path | No
     return Runner(database, model, workspace=workspace, tool_modules=modules, broker=options.broker)
 
 
-def _follow(options: Namespace, runner: Runner, go: Callable[..., Run]) -> int:
+def _follow(options: Namespace, runner: Runner, go: Callable[..., Run], store_flags: list[str]) -> int:
     """Drive a run, and at a terminal ask its questions, until it ends or nobody answers."""
     started: list[Run] = []
+    flags = [*store_flags, *(["--broker", without_password(options.broker)] if options.broker else [])]
 
     def announce(run: Run) -> None:
         if not started:
@@ -68,7 +71,7 @@ def _follow(options: Namespace, runner: Runner, go: Callable[..., Run]) -> int:
             with Progress().shown() as progress:
                 run = go(on_step=progress, on_start=announce)
         except KeyboardInterrupt:
-            say(f"\nInterrupted. To go on: {resume_line(runner, started[0])}" if started else "")
+            say(f"\nInterrupted. To go on: {_resume_line(started[0], *flags)}" if started else "")
             raise
         if run.status != "waiting" or not console.is_interactive(options):
             break
@@ -77,29 +80,29 @@ def _follow(options: Namespace, runner: Runner, go: Callable[..., Run]) -> int:
             go = partial(runner.resume, run.id, ask(vars(question)), question.id)
         except (EOFError, KeyboardInterrupt):
             break
-    _report(options, runner, run)
+    _report(options, run, flags)
     return STATUSES.get(run.status, console.FAILED)
 
 
-def _report(options: Namespace, runner: Runner, run: Run) -> None:
+def _report(options: Namespace, run: Run, flags: list[str]) -> None:
+    from dsl2graph.questions import REFUSED
+
     if options.json:
         console.show_json(run.summary() | {"outputs": run.outputs})
     elif run.outputs is not None:
         console.show_values(run.outputs)
-    if run.status == "failed":
-        say(f"\nerror: {run.error}\nTo try again from there: {resume_line(runner, run)}")
-    elif run.status == "cancelled":
+    if run.status == "cancelled":
         say("\nThe run was cancelled.")
-    elif run.status == "waiting":
-        for question in run.questions[:QUESTIONS_SHOWN]:
-            command = resume_line(runner, run, "--question", question.id[:8], "--answer", "ANSWER")
-            say(f"\n{label(question)} asks: {question.prompt}\n  ({expected(vars(question))})\n  {command}")
-        if more := run.questions[QUESTIONS_SHOWN:]:
-            say(f"\n{len(more)} more questions are open; `dsl2graph runs` lists them.")
+    elif run.error:
+        say(f"\nerror: {run.error}")
+        if REFUSED not in run.error:  # an answer stands, so a resume would fail in the same way
+            say(f"To try again from there: {_resume_line(run, *flags)}")
+    for question in run.questions[:QUESTIONS_SHOWN]:
+        command = _resume_line(run, *flags, "--question", question.id[:8], "--answer", "ANSWER")
+        say(f"\n{label(question)} asks: {question.prompt}\n  ({expected(vars(question))})\n  {command}")
+    if more := run.questions[QUESTIONS_SHOWN:]:
+        say(f"\n{len(more)} more questions are open; `dsl2graph runs` lists them.")
 
 
-def resume_line(runner: Runner, run: Run, *more: str) -> str:
-    """The command that resumes a run from this directory."""
-    where = [] if runner.database == Runner().database else ["--database", runner.database]
-    words = ["dsl2graph", "resume", run.id, *where, *more]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+def _resume_line(run: Run, *flags: str) -> str:
+    return console.command_line("dsl2graph", "resume", run.id, *flags)

@@ -7,8 +7,9 @@ from typing import Any
 from dsl2graph.cli import console
 from dsl2graph.cli.console import say, show
 from dsl2graph.cli.progress import line
+from dsl2graph.cli.stores import database_of, stores_below
 from dsl2graph.display.words import duration, expected, label, one_line
-from dsl2graph.errors import InputError
+from dsl2graph.errors import InputError, SetupError
 from dsl2graph.runs import Run, Runner
 from dsl2graph.values import brief, to_text
 
@@ -16,12 +17,13 @@ ENDED_RUNS_SHOWN = 20
 
 
 def runs_command(options: Namespace) -> int:
-    runner = Runner(options.database, workspace=options.workspace)
     if not options.run:
         if options.cancel or options.delete:
             raise InputError("name the run, as in `dsl2graph runs RUN --cancel`")
-        _list(runner, options)
-    elif options.delete:
+        _list(options)
+        return console.DONE
+    runner = Runner(database_of(options), workspace=options.workspace)
+    if options.delete:
         runner.delete(options.run)
         say(f"run {options.run} is deleted")
     else:
@@ -34,8 +36,15 @@ def runs_command(options: Namespace) -> int:
     return console.DONE
 
 
-def _list(runner: Runner, options: Namespace) -> None:
+def _list(options: Namespace) -> None:
+    runner = Runner(options.database, workspace=options.workspace)
     runs = runner.list(options.status)
+    for database in stores_below(options):
+        try:
+            runs += Runner(database).list(options.status)
+        except SetupError as error:
+            say(f"warning: {error}")
+    runs.sort(key=lambda run: run.started, reverse=True)
     if options.json:
         console.show_json([run.summary() for run in runs])
         return
@@ -50,6 +59,8 @@ def _list(runner: Runner, options: Namespace) -> None:
         _heading(run)
     if len(shown) < len(runs):
         say(f"{len(runs) - len(shown)} older runs have ended; --all lists them.")
+    if any(run.questions for run in runs):
+        say("To answer: dsl2graph resume RUN --question ID --answer ANSWER")
 
 
 def _heading(run: Run) -> None:

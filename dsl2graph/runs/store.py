@@ -21,6 +21,7 @@ from dsl2graph.settings import STATE_FOLDER, Project
 # of a flow, the names of nodes and the keys of state. tests/runs/stores/ holds a paused run of each format.
 FORMAT = 1
 
+DEFAULT_FILE = "runs.db"
 KILLED = "its process ended before it did; resume it to go on"
 POLL_SECONDS = 0.02
 
@@ -42,11 +43,11 @@ class Store:
         self._project, self._is_ready = project, False
         self.url: str | None = None
         self.path: Path | None = None
-        location = project.database or str(project.state_folder / "runs.db")
+        location = project.database or str(project.state_folder / DEFAULT_FILE)
         if location.startswith(("postgresql://", "postgres://")):
             self.url = location
         elif location == ":memory:":  # each operation has a connection of its own, so it needs a file all the same
-            self.path = Path(folder := tempfile.mkdtemp(prefix="dsl2graph-"), "runs.db")
+            self.path = Path(folder := tempfile.mkdtemp(prefix="dsl2graph-"), DEFAULT_FILE)
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         elif "://" in location or "password=" in location:
             raise SetupError(f"the database must be a path or a postgresql:// URL, not {without_password(location)}")
@@ -70,7 +71,10 @@ class Store:
 
     def open(self) -> "Records":
         if self.path and self.path.parent == self._project.state_folder:
-            self._project.make_state_folder()
+            try:
+                self._project.make_state_folder()
+            except SetupError as error:
+                raise SetupError(f"{error}; keep runs elsewhere with --database, which may be `:memory:`") from None
         records = Records(Sqlite(self.path) if self.path else Postgres(str(self.url)))
         try:
             if not self._is_ready:
