@@ -10,6 +10,7 @@ from langgraph.types import Command
 
 import dsl2graph
 from tests.doubles import EchoModel
+from tests.graph.layouts import as_mapping, with_named_steps
 from tests.graph.random_workflows import Interpreter, digest, valid_workflow
 
 seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 40))))
@@ -74,6 +75,19 @@ def test_a_graph_that_pauses_and_fails(seed, optimize, call):
             break
         question = chance.choice(result["__interrupt__"])
         given = Command(resume={question.id: world.answer(question.value["prompt"])})
+    assert result == expected.outputs
+    assert world.agrees_with(expected)
+
+
+@seeds
+@pytest.mark.parametrize("layout", [as_mapping, with_named_steps])
+def test_every_layout_means_the_same(seed, layout):
+    _, written = valid_workflow(seed)
+    expected, world, given = Interpreter(written), World(), {}
+    checkpointer = InMemorySaver() if expected.calls["human"] else None
+    graph = dsl2graph.compile(layout(written), **world.bindings, checkpointer=checkpointer)
+    while "__interrupt__" in (result := graph.invoke(given, {"configurable": {"thread_id": "one"}})):
+        given = Command(resume={each.id: world.answer(each.value["prompt"]) for each in result["__interrupt__"]})
     assert result == expected.outputs
     assert world.agrees_with(expected)
 
