@@ -18,7 +18,7 @@ from dsl2graph.workers import broker as b
 LOOK_SECONDS = 1  # between looks at a call of which nothing is heard
 PATIENCE_SECONDS = 10  # for a broker or a worker to come back
 COLLECTED_SECONDS = 3600  # the coordinator may yet die before it has stored a result
-MOST_STARTS = 3
+MOST_STARTS, MOST_SENDS = 3, 60
 
 
 @dataclass
@@ -26,6 +26,7 @@ class _Call:
     id: str
     queue: str
     message: str
+    sends: int = 0
     starts_when_sent: int | None = None
     troubled_since: float | None = None
 
@@ -107,9 +108,12 @@ class Sender:
             redis.delete(record)
             raise CallError(f"{MOST_STARTS} workers of the queue `{call.queue}` died while they ran this call")
         if is_new or int(starts) != call.starts_when_sent or not has_backlog:  # it is unsent, orphaned or lost
+            if call.sends >= MOST_SENDS:
+                redis.delete(record)
+                raise CallError(f"the queue `{call.queue}` loses this call before it starts; see its workers' logs")
             arguments = [call.id, self._name, call.message]
             self._broker.celery.send_task(b.TASK, arguments, queue=call.queue, ignore_result=True, retry=False)
-            call.starts_when_sent = int(starts)
+            call.sends, call.starts_when_sent = call.sends + 1, int(starts)
         return None
 
 

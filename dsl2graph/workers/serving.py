@@ -14,6 +14,7 @@ from dsl2graph.workers import broker as b  # first, since it explains a missing 
 from dsl2graph.workers.answering import Answerer
 
 # isort: split
+from celery.app.trace import setup_worker_optimizations
 from celery.worker import state
 from celery.worker.consumer import Consumer
 from redis.backoff import ConstantBackoff
@@ -50,6 +51,7 @@ class Worker:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, stop)
         self._broker.celery.task(take, name=b.TASK, ignore_result=True, shared=False)
+        setup_worker_optimizations(self._broker.celery)  # without it, the pool's threads look in another app for tasks
         threading.Thread(target=self._renew, name="dsl2graph-leases", daemon=True).start()
         queues = ", ".join(self._queues)
         controller = self._broker.celery.WorkController(

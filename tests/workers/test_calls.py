@@ -1,0 +1,239 @@
+"""Steps on workers behave as they do locally."""
+
+import json
+import os
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+from langchain_core.language_models import FakeListChatModel
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command
+
+import dsl2graph
+from dsl2graph import OfflineChatModel, Runner, SetupError, StepError
+from tests.mock_openai import KEY, Fault, MockOpenAI, Reply
+from tests.workers.processes import TOOLS, Processes, held_loop, redis_url, starts, unique, until
+
+QUEUE, KEYLESS = unique("队列"), unique("keyless")
+pytestmark = pytest.mark.usefixtures("broker", "farm")
+
+
+@pytest.fixture(scope="module")
+def farm(tmp_path_factory):
+    """Two workers in a project of their own. Only the first has a key."""
+    url, folder = redis_url(), tmp_path_factory.mktemp("farm")
+    (folder / "pyproject.toml").write_text('[tool.dsl2graph]\nneeds_approval = ["text.stats"]')
+    with MockOpenAI() as server, Processes(folder) as processes:
+        keys = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": KEY}
+        [keyed] = processes.workers(1, url, QUEUE, env=keys)
+        [keyless] = processes.workers(1, url, KEYLESS)
+        yield SimpleNamespace(server=server, folder=folder, keyed=keyed, keyless=keyless)
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def flow(*steps, **keys):
+    return {"name": "test", "nodes": [{"id": f"s{n}", "queue": QUEUE} | step for n, step in enumerate(steps)], **keys}
+
+
+def result(*steps, **bindings):
+    return dsl2graph.compile(flow(*steps), **{"tools": TOOLS} | bindings).invoke({})["result"]
+
+
+def test_results_and_history_are_those_of_a_local_run(call, monkeypatch):
+    odd = {"__type__": "datetime", "__value__": "你好", "large": 2**70}
+    workflow = flow(
+        {"tool": "echo", "params": {"value": odd}, "store_to": "same"},
+        {"tool": "flaky", "params": {"failures": 2}, "retries": 2, "retry_delay": 0, "store_to": "third"},
+        {"tool": "flaky", "params": {"failures": 9}, "retries": 1, "retry_delay": 0, "on_error": "ignore"},
+        {"tool": "slow", "timeout": "50ms", "retries": 1, "retry_delay": 0, "on_timeout": {"id": "late", "value": 1}},
+        {"prompt": "Rate {{ third }}", "output_schema": {"stars": "integer"}, "store_to": "rating"},
+    )
+
+    def story():
+        run = call(Runner(model="offline", tools=TOOLS), "start", workflow)
+        assert run.status == "completed" and run.offline
+        return run.outputs, [vars(each) | {"start": 0, "duration": 0} for each in run.history]
+
+    outputs, history = story()
+    assert outputs["same"] == odd
+    assert [each["tries"] for each in history] == [1, 3, 2, 2, 1, 1] and history[-1]["tokens"]
+    monkeypatch.delenv("DSL2GRAPH_BROKER")
+    assert story() == (outputs, history)
+
+
+def test_the_nearest_queue_applies_through_blocks_and_sub_workflows(farm, tmp_path):
+    (tmp_path / "inner.yaml").write_text("name: inner\nnodes: [{id: where, tool: pid}]")
+    branches = [{"id": "a", "tool": "pid"}, {"id": "b", "tool": "pid", "queue": KEYLESS}]
+    workflow = flow(
+        {"over": "{{ [1] }}", "body": [{"id": "both", "branches": branches}], "store_to": "nested"},
+        {"workflow": "inner.yaml", "store_to": "called"},
+        outputs=["nested", "called", "here"],
+    )
+    workflow["nodes"].append({"id": "local", "workflow": "inner.yaml", "store_to": "here"})
+    assert dsl2graph.compile(workflow, tools=TOOLS).invoke({}) == {
+        "nested": [{"a": farm.keyed.pid, "b": farm.keyless.pid}],
+        "called": {"result": farm.keyed.pid},
+        "here": {"result": os.getpid()},
+    }
+
+
+def test_an_agent_uses_the_workers_key_and_tools(farm):
+    farm.server.play(Fault(500), Reply(calls=[("pid", "{}")]), "done")
+    run = Runner(tools=TOOLS).start(flow({"prompt": "Go", "tools": ["pid"], "model": "named", "retry_delay": 0}))
+    [event] = run.history
+    assert (run.outputs, run.offline, event.tries) == ({"result": "done"}, False, 2)
+    assert event.tokens == {"input": 14, "output": 6} and event.tool_calls[0]["output"] == farm.keyed.pid
+    assert farm.server.authorization == f"Bearer {KEY}" and farm.server.requests[-1]["model"] == "named"
+
+
+def test_the_runs_choice_of_model_holds_on_a_worker(farm):
+    farm.server.play("real")
+    assert result({"prompt": "Hi"}, model="chosen") == "real" and farm.server.requests[-1]["model"] == "chosen"
+    asked = len(farm.server.requests)
+    for model in ("offline", OfflineChatModel()):
+        assert result({"prompt": "Hi", "model": "named"}, model=model) != "real"
+    assert len(farm.server.requests) == asked
+
+
+def test_a_worker_with_no_key_never_simulates_unasked():
+    with pytest.raises(StepError, match=f"`{KEYLESS}` cannot run it: it has no real model"):
+        result({"prompt": "Hi", "queue": KEYLESS})
+    assert result({"prompt": "Hi", "queue": KEYLESS, "model": "offline"})
+
+
+def test_a_forgotten_key_here_drives_no_tool_there():
+    workflow = flow({"tool": "pid"})
+    workflow["nodes"].insert(0, {"id": "local", "prompt": "Hi"})
+    with pytest.raises(SetupError, match="simulated answers could drive `pid`"):
+        dsl2graph.compile(workflow, tools=TOOLS)
+
+
+def test_file_tools_stay_in_the_workers_workspace(farm, tmp_path):
+    result({"tool": "file.write", "params": {"path": "note.txt", "content": "there"}})
+    assert (farm.folder / "note.txt").read_text() == "there" and not (tmp_path / "note.txt").exists()
+    with pytest.raises(StepError, match="workspace"):
+        result({"tool": "file.write", "params": {"path": str(tmp_path / "note.txt"), "content": "here"}})
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        ({"tool": "only_here"}, f"the worker of the queue `{QUEUE}` cannot run it: there is no tool `only_here`"),
+        ({"tool": "asks"}, "`asks` pauses for a person"),
+        ({"tool": "text.stats", "params": {"text": "a"}}, "`text.stats` pauses for a person"),
+        ({"tool": "exits"}, "SystemExit: 3"),
+    ],
+)
+def test_what_only_the_worker_can_know_fails_the_step(step, message):
+    with pytest.raises(StepError, match=message):
+        result(step, tools={spec.name: spec for spec in TOOLS} | {"only_here": lambda: 1})
+    assert result({"tool": "echo", "params": {"value": "alive"}}) == "alive"
+
+
+@pytest.mark.parametrize(
+    ("step", "bindings", "message"),
+    [
+        ({"tool": "pay"}, {}, "`pay` pauses for approval"),
+        ({"prompt": "Hi", "tools": ["pay"]}, {}, "`pay` pauses for approval"),
+        ({"prompt": "Hi", "agent_id": "mine"}, {"agents": {"mine": str.upper}}, "the agent `mine` is a Python"),
+        ({"prompt": "Hi"}, {"model": FakeListChatModel(responses=["a"])}, "`model` is a Python object"),
+        ({"prompt": "Hi"}, {"model": OfflineChatModel({"s0": "a"})}, "`model` is a Python object"),
+        ({"tool": "pid", "queue": "call:1"}, {}, "the queue `call:1` needs a name of"),
+    ],
+)
+def test_what_cannot_work_is_an_error_before_the_run(step, bindings, message):
+    with pytest.raises(SetupError, match=f"step `s0` cannot run on a worker: {message}"):
+        dsl2graph.compile(flow(step), tools=TOOLS, **bindings)
+
+
+def test_a_resume_makes_a_failed_call_again_under_the_same_key(tmp_path, monkeypatch, broker):
+    monkeypatch.delenv("DSL2GRAPH_BROKER")
+    runner = Runner(tools=TOOLS, broker=broker)
+    run = runner.start(flow({"tool": "needs_file", "params": {"folder": str(tmp_path)}}))
+    assert run.status == "failed" and "FileNotFoundError" in run.error
+    (tmp_path / "needed").write_text("now")
+    with pytest.raises(SetupError, match="started with workers"):
+        Runner(tools=TOOLS).resume(run.id)
+    assert runner.resume(run.id).outputs == {"result": "now"}
+    assert [len(pids) for pids in starts(tmp_path).values()] == [2]
+
+
+def test_each_pass_visit_and_run_makes_its_own_call(tmp_path):
+    (tmp_path / "needed").write_text("x")
+    body = [{"id": "same", "tool": "needs_file", "params": {"folder": str(tmp_path)}}]
+    loops = (
+        {"over": "{{ [1, 1] }}", "concurrency": 2, "body": body},
+        {"while": "index < 2", "body": [body[0] | {"id": "b"}]},
+    )
+    graph = dsl2graph.compile(flow(*loops), tools=TOOLS)
+    graph.batch([{}, {}])
+    assert len(starts(tmp_path)) == 8
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_sync_checkpointer_serves_a_question_between_calls(nested, tmp_path):
+    (tmp_path / "needed").write_text("x")
+    workflow = flow(
+        {"tool": "needs_file", "params": {"folder": str(tmp_path)}, "append_to": "seen"},
+        {"tool": "echo", "params": {"value": "{{ name }}"}, "append_to": "seen"},
+        outputs=["seen"],
+    )
+    workflow["nodes"].insert(1, {"id": "ask", "type": "human", "store_to": "name"})
+    with closing(sqlite3.connect(":memory:", check_same_thread=False)) as connection:
+        saver, config = SqliteSaver(connection), {"configurable": {"thread_id": "1"}}
+        graph = dsl2graph.compile(workflow, tools=TOOLS, checkpointer=None if nested else saver)
+        if nested:
+            graph = StateGraph(dict).add_node("inner", graph).add_edge(START, "inner").compile(checkpointer=saver)
+        assert "__interrupt__" in list(graph.stream({}, config))[-1]
+        assert graph.invoke(Command(resume="Li"), config) == {"seen": ["x", "Li"]}
+    assert [len(pids) for pids in starts(tmp_path).values()] == [1]
+
+
+def test_a_stream_that_is_left_starts_no_further_step(tmp_path):
+    graph = dsl2graph.compile(
+        flow({"tool": "pid"}, {"tool": "needs_file", "params": {"folder": str(tmp_path)}}), tools=TOOLS
+    )
+    with closing(graph.stream({})) as chunks:
+        assert list(next(chunks)) == ["s0"]
+    result({"tool": "pid"})
+    assert not starts(tmp_path)
+
+
+def test_concurrency_bounds_the_calls_in_flight(tmp_path):
+    graph = dsl2graph.compile(held_loop(QUEUE, tmp_path, list("abcde"), 3), tools=TOOLS)
+    with ThreadPoolExecutor() as pool:
+        outputs = pool.submit(graph.invoke, {})
+        until(lambda: len(starts(tmp_path)) >= 3)
+        result({"tool": "pid"})  # it would queue behind any further call
+        started = sorted(starts(tmp_path))
+        (tmp_path / "all.go").touch()
+    assert started == list("abc") and outputs.result() == {"result": list("abcde")}
+
+
+@pytest.mark.parametrize("durable", [False, True])
+def test_500_waiting_calls_take_few_threads(durable, call, tmp_path):
+    names, waiting, before, counts = [f"n{n}" for n in range(500)], [], set(threading.enumerate()), []
+    workflow = held_loop(QUEUE, tmp_path, json.dumps(names), 500)
+
+    def on_step(event):
+        counts.append(len(set(threading.enumerate()) - before))
+        if event.step == "hold" and event.status == "running":
+            waiting.append(event)
+        if len(waiting) == 500:
+            (tmp_path / "all.go").touch()
+
+    if durable:
+        outputs = call(Runner(tools=TOOLS), "start", workflow, on_step=on_step).outputs
+    else:
+        outputs = call(dsl2graph.compile(workflow, tools=TOOLS), "invoke", {}, {"configurable": {"on_step": on_step}})
+    assert outputs == {"result": names} and max(counts) < 20
+    assert all(len(pids) == 1 for pids in starts(tmp_path).values())
