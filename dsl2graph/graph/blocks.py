@@ -26,6 +26,8 @@ Block = tuple[Action, Graph | None]
 PASS_OUTPUTS = "@passes"
 # LangGraph's cost for each task grows with the size of its superstep, so a long loop is sent in rounds.
 ROUND = 256
+# Nested loops multiply their passes, and each may hold a thread. Where the overlap is ours, this bounds the factor.
+MOST_COPIES = 16
 
 
 def parallel(step: Parallel, programs: Mapping[str, Program]) -> Block:
@@ -57,13 +59,15 @@ def concurrent_loop(step: Loop, program: Program, width: int) -> Block:
             frame.bound = {step.item_var: items, step.index_var: range(len(items))}
             # Where the overlap is ours, earlier passes go on, so that the failure is the one that order would give.
             frame.holds_failures |= step.overlapped
+            at_once = min(width, MOST_COPIES * width // frame.copies or 1) if step.overlapped else width
+            frame.copies *= min(at_once, len(items))
             for first in range(0, len(items), size):
                 members = [
                     Member(program, replace(frame, rank=index * step.overlapped, boards={}), _pass_start(step, index))
                     for index in range(first, min(first + size, len(items)))
                 ]
                 try:
-                    states += await fan_out.run(frame, members, width)
+                    states += await fan_out.run(frame, members, at_once)
                 except GraphInterrupt as pause:  # a waiting pass must hold up no later round
                     questions += pause.args[0]
         if questions:
@@ -142,7 +146,8 @@ def sub_workflow(step: SubWorkflow, program: Program) -> Block:
 def _inside(step: Step, scope: Scope, event: StepEvent | None, **details: Any) -> Iterator[Frame]:
     announce(scope, event, **details)
     outer, (key, passes) = scope.frame, position(step, scope)
-    frame = Frame(outer.run, scope, outer, key, (*outer.blocks, step.id), passes, holds_failures=ERROR in step.links)
+    frame = Frame(outer.run, scope, outer, key, (*outer.blocks, step.id), passes, copies=outer.copies)
+    frame.holds_failures = ERROR in step.links
     try:
         yield frame
     except Stopped:

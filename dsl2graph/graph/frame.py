@@ -47,6 +47,7 @@ class Frame:
     failures: dict[int, StepError] = field(default_factory=dict)
     rank: int = 0
     holds_failures: bool = True  # the blocks around it may never hear of them
+    copies: int = 1  # how many passes of the loops around it may run at once
     boards: dict[str, Any] = field(default_factory=dict)
 
     @property

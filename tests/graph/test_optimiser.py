@@ -1,6 +1,7 @@
 """What runs together, and what must not. Overlap is shown by calls that wait for each other, not by the clock."""
 
 import threading
+import time
 
 import pytest
 from langchain_core.language_models import FakeListChatModel
@@ -38,6 +39,23 @@ def test_a_slow_step_holds_up_no_other_chain(call):
 def test_independent_passes_overlap_and_keep_their_order(call):
     text = "nodes: [{id: each, over: [a, b, c], body: {id: ask, prompt: '{{ item }}', append_to: said}}]"
     assert call(compiled(text, model=meeting("a", "b", "c")), "invoke", {})["said"] == ["a", "b", "c"]
+
+
+def test_nested_loops_do_not_multiply_their_overlap_without_bound(call):
+    steps = "{id: ask, prompt: hi}"
+    for name in "abcd":
+        steps = f"{{id: {name}, over: [1, 2, 3, 4], body: {steps}}}"
+    begun, ended, waiting = set(), set(), []
+
+    def listen(event):
+        if event.step == "ask":
+            (begun if event.status == "running" else ended).add(event.key)
+            waiting.append(len(begun) - len(ended))
+
+    model = EchoModel(hook=lambda _: time.sleep(0.004))
+    graph = compiled(f"settings: {{max_concurrency: 2}}\nnodes: [{steps}]", model=model)
+    assert call(graph, "invoke", {}, {"configurable": {"on_step": listen}}) == {"result": [[[["hi"] * 4] * 4] * 4] * 4}
+    assert max(waiting) <= 64
 
 
 def test_a_model_that_replays_a_list_is_asked_in_order(call):
