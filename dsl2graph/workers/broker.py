@@ -23,6 +23,7 @@ PREFIX, TASK = "dsl2graph:", "dsl2graph.call"
 LEASE_SECONDS, SOCKET_SECONDS = 10, 5
 KEPT_SECONDS = 7 * 24 * 3600  # for a coordinator that is gone, and may be resumed
 
+_TLS_OPTIONS = {"ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs", "ssl_check_hostname"}
 _QUEUE = re.compile(r"[\w.-]+")  # so that no queue's key is one of those below
 
 
@@ -83,8 +84,8 @@ def _address(url: str) -> str:
     try:
         parts = urlsplit(url)
         is_plain = re.fullmatch(r"/?\d*", parts.path) and not parts.fragment and "@" not in parts.query
-        has_only_tls_options = all(name.startswith("ssl_") for name in parse_qs(parts.query))
-        if url.startswith(("redis://", "rediss://")) and parts.hostname and is_plain and has_only_tls_options:
+        has_known_options = parse_qs(parts.query).keys() <= (_TLS_OPTIONS if parts.scheme == "rediss" else set())
+        if url.startswith(("redis://", "rediss://")) and parts.hostname and is_plain and has_known_options:
             return f"{parts.hostname}:{parts.port or 6379}"
     except ValueError:  # its message may quote a part of the password
         pass

@@ -1,7 +1,10 @@
 """Steps on workers behave as they do locally."""
 
+import asyncio
+import base64
 import json
 import os
+import signal
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +19,9 @@ from langgraph.types import Command
 
 import dsl2graph
 from dsl2graph import OfflineChatModel, Runner, SetupError, StepError
+from dsl2graph.workers.broker import PREFIX, TASK, Broker
 from tests.mock_openai import KEY, Fault, MockOpenAI, Reply
-from tests.workers.processes import TOOLS, Processes, held_loop, redis_url, starts, unique, until
+from tests.workers.processes import TOOLS, TOOLS_FILE, Processes, held_loop, redis_url, starts, unique, until
 
 QUEUE, KEYLESS = unique("队列"), unique("keyless")
 pytestmark = pytest.mark.usefixtures("broker", "farm")
@@ -237,3 +241,36 @@ def test_500_waiting_calls_take_few_threads(durable, call, tmp_path):
         outputs = call(dsl2graph.compile(workflow, tools=TOOLS), "invoke", {}, {"configurable": {"on_step": on_step}})
     assert outputs == {"result": names} and max(counts) < 20
     assert all(len(pids) == 1 for pids in starts(tmp_path).values())
+
+
+def test_a_message_is_json_with_no_key(broker, queue, server):
+    redis, graph = Broker(broker).redis, dsl2graph.compile(flow({"prompt": "Hi {{ 1 + 1 }}", "queue": queue}))
+
+    async def sent():
+        run = asyncio.create_task(graph.ainvoke({}))
+        text = await asyncio.to_thread(until, lambda: redis.lindex(PREFIX + queue, 0))
+        run.cancel()
+        return text
+
+    envelope = json.loads(text := asyncio.run(sent()))
+    (_, _, message), *_ = json.loads(base64.b64decode(envelope["body"]))
+    assert envelope["content-type"] == "application/json" and json.loads(message)["request"]["prompt"] == "Hi 2"
+    assert KEY not in text + message and server.url not in text + message
+
+
+def test_a_worker_refuses_a_pickle(broker, farm):
+    Broker(broker).celery.send_task(TASK, ["a", "b", "c"], queue=QUEUE, serializer="pickle")
+    until(lambda: "Refusing to deserialize untrusted content" in farm.keyed.output())
+    assert result({"tool": "pid"}) == farm.keyed.pid
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot send Ctrl-C to one process")
+def test_a_resume_after_ctrl_c_collects_the_calls_in_flight(processes, tmp_path):
+    (tmp_path / "flow.json").write_text(json.dumps(held_loop(QUEUE, tmp_path, list("abc"), 2)))
+    coordinator = processes.dsl2graph("run", "flow.json", "--tools", TOOLS_FILE)
+    until(lambda: len(starts(tmp_path)) == 2)
+    coordinator.send_signal(signal.SIGINT)
+    assert coordinator.wait(60) == 130 and "Traceback" not in coordinator.output()
+    (tmp_path / "all.go").touch()
+    assert Runner().resume(Runner().list()[0].id).outputs == {"result": list("abc")}
+    assert [len(pids) for pids in starts(tmp_path).values()] == [1, 1, 1]

@@ -143,6 +143,7 @@ def test_an_unreachable_broker_is_named_without_its_password(queue, processes, t
         "redis://me:1?hunter2@127.0.0.1",
         "redis://:[hunter2@127.0.0.1",
         "redis://127.0.0.1?password=hunter2",
+        "rediss://127.0.0.1?ssl_password=hunter2",
         "redis://me:hunter2",
     ],
 )
