@@ -21,7 +21,7 @@ from dsl2graph.agent.offer import provider_names
 from dsl2graph.display.diagram import Diagram, diagram_of
 from dsl2graph.display.drawable import Drawable
 from dsl2graph.display.views import flow_view
-from dsl2graph.errors import InputError
+from dsl2graph.errors import InputError, StepError
 from dsl2graph.flow.steps import Flow, SubWorkflow
 from dsl2graph.graph.bodies import Program
 from dsl2graph.graph.boundary import initial_names, variables_of
@@ -91,7 +91,8 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
             with closing(chunks), _ending(frame):
                 for chunk in chunks:
                     yield from view.chunks(chunk) if view else [chunk]
-        except Exception:
+        except Exception as error:
+            run_sync(self._close_questions(error, input, config, options))
             yield from view.updates() if view else ()
             raise
 
@@ -103,7 +104,8 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
                     async for chunk in chunks:
                         for shown in view.chunks(chunk) if view else [chunk]:
                             yield shown
-        except Exception:
+        except Exception as error:
+            await self._close_questions(error, input, config, options)
             for shown in view.updates() if view else ():
                 yield shown
             raise
@@ -225,6 +227,17 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
         if thread:
             refuse_if_waiting(thread)
         return {RUN: run_id, "inputs": inputs}, run_id
+
+    async def _close_questions(
+        self, error: Exception, given: Any, config: RunnableConfig, options: dict[str, Any]
+    ) -> None:
+        """LangGraph goes on listing the questions of a block that fails after a resume. A later resume asks anew."""
+        if isinstance(error, StepError) and not isinstance(given, dict) and not options.get("checked"):
+            settings = {**ensure_config(self.config, config)["configurable"], "checkpoint_id": None}
+            thread = await either(super().get_state, super().aget_state, {"configurable": settings})
+            saver = settings.get(CONFIG_KEY_CHECKPOINTER, self.checkpointer)
+            for task in [task for task in thread.tasks if task.interrupts]:
+                await either(saver.put_writes, saver.aput_writes, thread.config, [(INTERRUPT, [])], task.id)
 
 
 def _for_result(options: dict[str, Any]) -> dict[str, Any]:

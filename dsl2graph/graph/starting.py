@@ -31,8 +31,7 @@ def declared_part(flow: Flow, state: Any) -> dict[str, Any]:
 
 
 def refuse_if_waiting(thread: StateSnapshot) -> None:
-    # A block that failed after an answer still lists that question.
-    if thread.interrupts and not any(task.error for task in thread.tasks):
+    if thread.interrupts:
         raise InputError(
             "this thread is waiting for an answer; give it with `Command(resume=...)`, or use a new thread"
         )

@@ -177,6 +177,21 @@ def test_what_a_thread_cannot_take_is_refused(call):
         call(compiled(ASKING), "invoke", Command(resume={}))
 
 
+def test_a_thread_that_fails_between_questions_knows_when_it_waits(call):
+    body = "[{id: ask, type: human, append_to: said}, {id: work, tool: flaky, params: {failures: 1}}]"
+    text = f"nodes: [{{id: each, over: [1, 2], body: {body}}}]"
+    graph = compiled(text, tools=World().tools, checkpointer=InMemorySaver())
+    call(graph, "invoke", {}, THREAD)
+    with pytest.raises(StepError):
+        call(graph, "invoke", Command(resume="first"), THREAD)
+    with pytest.raises(InputError, match="no open question"):
+        call(graph, "invoke", Command(resume="lost"), THREAD)
+    assert "__interrupt__" in call(graph, "invoke", None, THREAD)
+    with pytest.raises(InputError, match="waiting for an answer"):
+        call(graph, "invoke", {}, THREAD)
+    assert call(graph, "invoke", Command(resume="second"), THREAD)["said"] == ["first", "second"]
+
+
 def test_a_caller_who_stops_reading_stops_the_run():
     world = World()
     body = "[{id: a, tool: nap, params: {seconds: 0.01}}, {id: b, tool: note, params: {value: 1}}]"
