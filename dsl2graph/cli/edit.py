@@ -1,5 +1,6 @@
 """`dsl2graph edit`."""
 
+import gc
 import threading
 import webbrowser
 from argparse import Namespace
@@ -29,6 +30,7 @@ def edit_command(options: Namespace) -> int:
     print(editor.url, flush=True)
     if not options.no_browser:  # some browsers hold their caller until they are closed
         threading.Thread(target=webbrowser.open, args=[editor.url], daemon=True).start()
+    gc.freeze()  # or each few redraws would wait for a sweep of all that has been imported
     with suppress(KeyboardInterrupt):
         editor.serve()
     return console.DONE

@@ -9,14 +9,14 @@ from dsl2graph.editor.renaming import id_from
 from dsl2graph.editor.script import Cutting, Script
 from dsl2graph.errors import InputError
 from dsl2graph.flow.drafts import ERROR_WORDS
-from dsl2graph.flow.steps import EXITS
+from dsl2graph.flow.steps import END, EXITS
 from dsl2graph.language.keys import as_written
 from dsl2graph.language.source import Path
 
 
 @dataclass(frozen=True)
 class Spot:
-    """After a step; first in one of its arms, such as ("on_true",) or ("branches", 1); or, with no step, at the start."""
+    """After a step, or first in an arm of it such as ("on_true",) or ("branches", 1). With no step, the start."""
 
     step: str | None = None
     arm: Path = ()
@@ -35,7 +35,7 @@ class Arranger:
         self.outline = Outline(script)
 
     def free_id(self, name: str) -> str:
-        word = id_from(name).lower()
+        word = id_from(name.lower())
         return next(each for n in count(1) if (each := word if n == 1 else f"{word}_{n}") not in self.outline.drafts)
 
     def put(self, step: str | None, key: str, value: Any) -> None:
@@ -115,7 +115,7 @@ class Arranger:
             for leaving in [each for each in self.outline.naming(as_written(target)) if each.owner in inside]:
                 self.script = self.script.set(leaving.path, step)  # that is how a step leaves a block
             self.script = self.script.set(path, step)
-            self.put(step, "then", target or None)
+            self.put(step, "then", None if target == END and not outline.block(spot.step) else target or None)
 
     def _in_place(self, step: str, written: Any) -> Any:
         if written is None:
@@ -183,21 +183,31 @@ class Arranger:
             successor = next((each for each in onward if each not in inside), outline.exits(step)[0])
         if then and (outline.home(step) or not outline.is_mapping):
             self._hand_back(step, then[0])
+        # In a mapping, a step with no link goes on where the step before it would, had that no link either.
+        falls_through = outline.is_mapping and not then and all(each.is_jump for each in outline.naming(step))
         for _ in outline.naming(step):
             if not (each := next((each for each in self.outline.naming(step) if each.owner not in inside), None)):
                 break
             listed = [other.id for other in self.outline.mentions if other.arm == each.arm]
-            if each.is_jump and outline.is_mapping and each.role == "then" and not then and successor in EXITS:
+            has_fallback = each.role == "arm" and self.outline.draft(each.owner).then
+            if each.is_jump and falls_through and not has_fallback:
                 self.drop(each)
             elif each.is_jump or (outline.is_mapping and then and successor not in [*listed, *EXITS]):
                 self.script = self.script.set(each.path, successor)
-            elif then and then[0] in EXITS and each.role == "arm" and listed == [step]:
+            elif then and each.role == "arm" and listed == [step] and self._can_end_arm(then[0], each.owner):
                 self.script = self.script.set(each.path, then[0])
             else:
                 self.drop(each)
         if self._first_step() == step and (outline.is_mapping or "entry_step" in outline.keys):
             others = [each for each in outline.drafts if each not in inside] or [step]
             self._start_at(others[0] if successor in EXITS else successor)
+
+    def _can_end_arm(self, target: str, owner: str) -> bool:
+        """In a list, naming any other step in an arm would take it out of the written order."""
+        drafts = self.outline.drafts
+        if target not in drafts or drafts[target].position <= drafts[owner].position:
+            return True
+        return any(each.role == "arm" and not each.is_jump for each in self.outline.naming(target))
 
     def _hand_back(self, step: str, target: str) -> None:
         """A step's jump passes to the one written before it."""

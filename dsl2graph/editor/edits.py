@@ -30,10 +30,14 @@ _STARTERS: dict[str, dict[str, Any]] = {
 def edited(text: str, edit: dict[str, Any], tools: ToolRegistry) -> tuple[str, str | None]:
     """The new text, and the step to show. `edit` names a method of `_Edits` in `do`, and has its arguments."""
     # Whole lines are easier to move. The last is given its end for the while.
-    edits = _Edits(Outline(Script(text if text.endswith("\n") else f"{text}\n")), tools)
+    before = Script(text if text.endswith("\n") else f"{text}\n")
+    edits = _Edits(Outline(before), tools)
     arguments = {name: tuple(value) if name in ("path", "arm") else value for name, value in edit.items()}
     step = getattr(edits, f"on_{arguments.pop('do')}")(**arguments)
-    return edits.script.text.removesuffix("" if text.endswith("\n") else "\n"), step
+    after = edits.script
+    if edit["do"] in ("add", "move"):
+        after = after.with_comments_of(before, edits.outline.path(step))
+    return after.text.removesuffix("" if text.endswith("\n") else "\n"), step
 
 
 class _Edits(Arranger):
@@ -46,6 +50,8 @@ class _Edits(Arranger):
     def on_set(self, step: str | None, path: Path, control: str, value: Any) -> str | None:
         place = self.outline.place(step, path)
         old = self.script.get(place)
+        if old is not None and value == controls.shown(control, old) and control not in ("case", "driver"):
+            return step
         if control == "answer":
             options = self.script.get(self.outline.key_path(step, "options"))
             is_question = self.outline.draft(str(step)).kind == "human"
@@ -98,7 +104,7 @@ class _Edits(Arranger):
             keys["branches"] = [{"id": self.free_id(f"{new} {which}"), "prompt": ""} for which in ("first", "second")]
         self.add(new, keys, Spot(step, arm))
         if kind == "approval":
-            test = {"condition": f"steps.{new}.output", "on_false": self.outline.exits(new)[0]}
+            test = {"name": "Approved?", "condition": f"steps.{new}.output", "on_false": self.outline.exits(new)[0]}
             self.add(self.free_id(f"{new} granted"), test, Spot(new))
         return new
 

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import yaml
@@ -75,6 +75,18 @@ def pieces_of(source: Source) -> Piece:
 
     roots = (piece(next(events)) for event in events if isinstance(event, yaml.DocumentStartEvent))
     return next(root for root in roots if root.end > root.start)
+
+
+def comments_in(text: str, root: Piece) -> list[str]:
+    """A `#` starts one wherever it stands between keys and values."""
+    taken, pending = [(0, 0), (len(text), len(text))], [root]
+    for piece in pending:  # which grows
+        pending += [entry.value for entry in piece.entries]
+        taken += [(entry.start, entry.head_end) for entry in piece.entries]
+        if piece.form == "scalar":
+            taken.append((line_end(text, piece.start) if piece.style in ("|", ">") else piece.start, piece.end))
+    gaps = (text[end:start] for (_, end), (start, _) in pairwise(sorted(taken)))
+    return [comment for gap in gaps for comment in re.findall("#.*", gap)]
 
 
 def past(pattern: re.Pattern[str], text: str, position: int) -> int:

@@ -36,7 +36,8 @@ def renamed(outline: Outline, old: str, name: str) -> tuple[Script, str]:
     blocks = [each for each in blocks if old in [branch[0].id for branch in each.members]]
     meanings: list[tuple[str | None, ...]] = [(f"steps.{_PROBE}",)]
     meanings += [(f"steps.{each.id}", "output", _PROBE) for each in blocks]
-    meanings += [(each.variables["store_to"], _PROBE) for each in blocks if "store_to" in each.variables]
+    variables = [each.variables["store_to"] for each in blocks if "store_to" in each.variables]
+    meanings += [(*prefix, variable, _PROBE) for variable in variables for prefix in [(), ("data",)]]
 
     texts = [each for node, mode in _templates(outline) for each in _texts(node.value, node.place.path, mode)]
     changes = [
@@ -74,7 +75,8 @@ def _texts(value: Any, path: Path, mode: Mode) -> Iterator[tuple[Path, str, Mode
         yield path, value, mode, False
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from [((*path, key), key, "value", True)] if isinstance(key, str) else []
+            if isinstance(key, str):
+                yield (*path, key), key, "value", True
             yield from _texts(item, (*path, key), "value")
 
 
@@ -83,14 +85,14 @@ def _with_reads(text: str, mode: Mode, old: str, new: str, meanings: list[tuple[
 
     def replacement(word: re.Match[str]) -> str:
         try:
-            reads = compile_template(text[: word.start()] + _PROBE + text[word.end() :], mode).reads
+            reads = compile_template(text[: word.start()] + _PROBE + text[word.end() :], mode, True).reads
         except BadSyntax:
             return old
         paths = [(read.key, *read.path) for read in reads]
         return new if any(path[: len(meant)] == meant for path in paths for meant in meanings) else old
 
     try:
-        compile_template(text, mode)
+        compile_template(text, mode, True)
     except BadSyntax:
         raise InputError(f"A template that mentions `{old}` has an error. Fix that first.") from None
     return re.sub(rf"(?<!\w){re.escape(old)}(?!\w)", replacement, text)

@@ -5,6 +5,7 @@ Each change is tried in the neatest way first. It is kept only if the text then 
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -12,7 +13,17 @@ from operator import getitem
 from typing import Any
 
 from dsl2graph.editor import writing
-from dsl2graph.editor.pieces import Entry, Piece, column, line_end, line_start, past, pieces_of, starts_line
+from dsl2graph.editor.pieces import (
+    Entry,
+    Piece,
+    column,
+    comments_in,
+    line_end,
+    line_start,
+    past,
+    pieces_of,
+    starts_line,
+)
 from dsl2graph.errors import InputError
 from dsl2graph.language import document
 from dsl2graph.language.source import Path, Problem, Source
@@ -34,6 +45,7 @@ class Cutting:
     comments: str
     text: str  # from its dash, or the whole of it in a flow list
     indent: int | None  # None in a flow list
+    is_spaced: bool = False  # blank lines stood between its list's items
 
 
 class Script:
@@ -119,7 +131,8 @@ class Script:
         if not (piece := self._piece(path)):
             return self._written_out(path, expected)
         written = self.text[piece.start : piece.end]
-        written = f"- {writing.shifted(written, 2)}" if piece.form == "block" else f"[{written}]"
+        is_item = isinstance(path[-1], int) and self.text[self.entries(path)[-1].start] == "-"
+        written = f"- {writing.shifted(written, 2)}" if is_item or piece.form == "block" else f"[{written}]"
         return self._first([self._spliced(piece.start, piece.end, written)], expected)
 
     def unfolded(self, path: Path) -> "Script":
@@ -144,8 +157,17 @@ class Script:
             return self, Cutting(value, "", text[entry.start : entry.value.end], None)
         top, start = self._top(holder, entry), line_start(text, entry.start)
         written = text[entry.start : line_end(text, entry.value.end)]
-        cutting = Cutting(value, text[top:start], written, column(text, entry.start))
+        cutting = Cutting(value, text[top:start], written, column(text, entry.start), self._is_spaced(holder))
         return Script(self._spliced(top, start, "")), cutting
+
+    def with_comments_of(self, earlier: "Script", path: Path) -> "Script":
+        """Comments that have lost their lines, as when a step moves into `[ ]`, are put above that value."""
+        lost = Counter(comments_in(earlier.text, earlier.pieces)) - Counter(comments_in(self.text, self.pieces))
+        entry = next((each for each in reversed(self.entries(path)) if starts_line(self.text, each.start)), None)
+        if not lost or not entry:
+            return self
+        lines = "".join(f"{comment}\n{' ' * column(self.text, entry.start)}" for comment in lost.elements())
+        return self._first([self._spliced(entry.start, entry.start, lines)], self.root.value)
 
     def _piece(self, path: Path) -> Piece | None:
         entries = self.entries(path)
@@ -186,9 +208,11 @@ class Script:
         """What is new goes in first, so that the collection is never empty."""
         script = self
         if isinstance(old, dict):
+            for was, key in zip(old, new, strict=False):  # a new key in the place of an old one keeps its line
+                script = script.rename((*path, was), key) if was not in new and key not in old else script
             for key, item in new.items():
                 script = script.set((*path, key), item)
-            return reduce(Script.remove, [(*path, key) for key in old if key not in new], script)
+            return reduce(Script.remove, [(*path, key) for key in script.get(path) if key not in new], script)
         shortest = min(len(old), len(new))
         head = next((n for n in range(shortest) if not _same(old[n], new[n])), shortest)
         tail = next((n for n in range(shortest - head) if not _same(old[~n], new[~n])), shortest - head)
@@ -223,8 +247,11 @@ class Script:
             if block := writing.literal(new, indent or column(self.text, entry.start) + 2):
                 yield block.replace("\n", re.sub(r"^\S+", "", header) + "\n", 1)
             return
-        if "\n" in written and (folded := writing.reworded(written.strip(style or None), old, new)):
+        escaped = (writing.escaped(text, style) for text in (old, new))
+        if "\n" in written and (folded := writing.reworded(written[1:-1] if style else written, *escaped)):
             yield style + folded + style
+        if not style and "{{" in old and "{{" in new:  # new templates get quotes, but this one did without
+            yield new
         if style or "\n" not in new:
             yield from _quoted_alike(new, style, in_flow, self.is_json)
 
@@ -245,7 +272,8 @@ class Script:
         else:
             comments = writing.shifted(f"\n{value.comments}", indent - value.indent)[1:]
             written = writing.shifted(value.text, indent - value.indent)
-        gap = "\n" * self._is_spaced(holder)
+        was_spaced = isinstance(value, Cutting) and value.is_spaced and len(holder.entries) == 1
+        gap = "\n" * (was_spaced or self._is_spaced(holder))
         if index:
             end = line_end(text, beside.value.end)
             return self._spliced(end, end, f"\n{gap}{comments}{' ' * indent}{written}")
@@ -280,7 +308,7 @@ class Script:
             gap = text[start : entry.start]
         else:
             start, end = entry.start, holder.entries[index + 1].start
-            gap = text[entry.value.end : end]
+            gap = text[entry.value.end if holder.form == "flow" else line_end(text, entry.value.end) : end]
         return self._spliced(start, end, re.sub(r"^\s*,", "", gap) if "#" in gap else "")
 
     def _is_spaced(self, holder: Piece) -> bool:
@@ -300,7 +328,7 @@ class Script:
 
 def _quoted_alike(text: str, quote: str, in_flow: bool, is_json: bool) -> Iterator[str]:
     if quote == "'" and text.isprintable():
-        yield "'{}'".format(text.replace("'", "''"))
+        yield quote + writing.escaped(text, quote) + quote
     if quote != '"':
         yield writing.inline(text, in_flow, is_json)
     yield writing.quoted(text)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +82,7 @@ class Trials:
         if progress := self._under_way.get(run_id):
             stamp = f"live {id(progress)} {progress.changes}"
             run, history = progress.run, list(progress.events.values())
-            summary = run.summary() | {"status": "running", "outputs": None, "questions": []}
+            summary: dict[str, Any] = run.summary() | {"status": "running", "outputs": None, "questions": []}
         else:
             run = self._runner().get(run_id)
             history, summary = run.history, run.summary() | {"outputs": run.outputs}
@@ -94,7 +95,9 @@ class Trials:
             "inputs": run.inputs,
             "acting": self._acting(flow) if run.offline else [],
             "svg": to_svg(diagram_of(flow, history)),
-            "events": [vars(each) | {"time": time_taken(each.duration)} for each in history[-EVENTS_SHOWN:]],
+            "events": [
+                vars(each) | {"time": time_taken(each.duration)} for each in _pass_by_pass(history)[-EVENTS_SHOWN:]
+            ],
             "events_left_out": max(0, len(history) - EVENTS_SHOWN),
         }
 
@@ -152,6 +155,12 @@ class Trials:
             for name in agent.tools
         }
         return sorted(spec.name for spec in self.tools if spec.name in names and not spec.read_only)
+
+
+def _pass_by_pass(history: list[StepEvent]) -> list[StepEvent]:
+    """In the order that they started, except that passes which ran together are told one after another."""
+    stretches = groupby(sorted(history, key=lambda each: each.start), lambda each: each.passes and each.blocks[:1])
+    return [each for _, stretch in stretches for each in sorted(stretch, key=lambda each: each.passes[:1])]
 
 
 def _model_steps(flow: Flow) -> list[ModelStep]:

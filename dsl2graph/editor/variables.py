@@ -1,11 +1,12 @@
 """What a step can read, in words for a menu."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from dsl2graph.flow.origins import field_schema, origins
 from dsl2graph.flow.paths import Paths, Write
-from dsl2graph.flow.steps import LAST, Flow, Loop
+from dsl2graph.flow.steps import LAST, Flow, Loop, Step, written_keys
 from dsl2graph.templates import Read
 from dsl2graph.values import Schema
 
@@ -14,14 +15,15 @@ FIELD_DEPTH = 2
 
 def variables_at(flow: Flow, step: str | None) -> list[dict[str, Any]]:
     """Each value that some path sets before the step, or with None before the end. The nearest come first."""
-    paths = Paths(flow)
+    paths = Paths(replace(flow, body=flow.body.rewritten(lambda _, each: _with_all_fresh(flow, each))))
+    flow = paths.flow
     writes = paths.at_end.get(flow.body, 0) if step is None else 0
     for own in [each for each in flow.body.all_steps if each.id == step]:
         writes |= paths.before.get(own, 0)
         if isinstance(own, Loop) and not own.over:  # its test also reads what a pass sets
             writes |= paths.at_end.get(own.body, 0)
-    writes = writes or paths.before.get(flow.body.by_node.get(flow.body.entry), 0)  # type: ignore[arg-type]
-    found = []
+    writes = writes or next(iter(paths.before.values()), 0)  # nothing leads to it yet
+    found, reads = [], [read for site in paths.sites for read in site.template.reads]
     for key in [key for key in reversed(list(paths.keys)) if key not in (LAST, "inputs")]:
         write = next(paths.reaching(writes, key, "given", "stored", "appended", "bound"), None)
         is_record = bool(write and write.step and key == write.step.record)
@@ -32,8 +34,26 @@ def variables_at(flow: Flow, step: str | None) -> list[dict[str, Any]]:
         read = Read(key, ("output",) * is_record)
         schemas = [field_schema(origin.schema, origin.path) for origin in origins(paths, writes, read)]
         start = f"{_access('steps', key.removeprefix('steps.'))}.output" if is_record else _variable(key)
-        found += [each | common for each in _with_fields(start, name, schemas[0] if schemas else {}, FIELD_DEPTH)]
+        # Where nothing declares its fields, as for a tool's result, those that the workflow already reads are known.
+        used = [each.path[is_record:] for each in reads if each.key == key and each.path[:is_record] == read.path]
+        schema = (
+            schemas[0] if schemas and schemas[0] else {"properties": {path[0]: {} for path in used if path and path[0]}}
+        )
+        found += [each | common for each in _with_fields(start, name, schema, FIELD_DEPTH)]
     return found
+
+
+def _with_all_fresh(flow: Flow, loop: Step) -> Step:
+    """A loop lists as fresh only what is read already. What is about to be read must count too."""
+    if not isinstance(loop, Loop) or not loop.over:
+        return loop
+    inside = {step.id for step in loop.body.all_steps}
+    carried = {
+        *flow.inputs["properties"],
+        *flow.lists,
+        *(s.store_to for s in flow.body.all_steps if s.id not in inside),
+    }
+    return replace(loop, fresh=tuple(written_keys(loop) - carried - {loop.record}))
 
 
 def _group(flow: Flow, write: Write, is_record: bool) -> str:

@@ -18,6 +18,11 @@ def quoted(text: str) -> str:
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", written)
 
 
+def escaped(text: str, quote: str) -> str:
+    """As it is written between those quotes, or none."""
+    return quoted(text)[1:-1] if quote == '"' else text.replace(quote, quote * 2)
+
+
 def inline(value: Any, in_flow: bool = False, is_json: bool = False) -> str:
     """On one line."""
     if isinstance(value, dict):

@@ -11,6 +11,7 @@ let marked = [];
 export function watch({ ontype, onmove }) {
   area.addEventListener("input", () => {
     paint();
+    area.scrollTo(0, 0); // it scrolled to the caret before the lines had grown
     ontype(area.value);
   });
   area.addEventListener("keydown", (event) => {
@@ -45,7 +46,7 @@ export function setText(text) {
 export function goTo({ start, length, line }) {
   area.setSelectionRange(unitsBefore(area.value, start), unitsBefore(area.value, start + length));
   area.focus({ preventScroll: true });
-  sheet.children[line]?.scrollIntoView({ block: "center" });
+  sheet.children[line]?.querySelector("mark")?.scrollIntoView({ block: "center", inline: "nearest" });
 }
 
 export function withFix({ start, length, fix }) {
@@ -59,6 +60,7 @@ function paint() {
   let [head, tail] = [0, 0];
   while (head < shortest && lines[head] === next[head]) head++;
   while (tail < shortest - head && lines.at(-1 - tail) === next.at(-1 - tail)) tail++;
+  for (; head < shortest - tail; head++) fill(sheet.children[head], coloured(next[head]));
   for (let n = head; n < lines.length - tail; n++) sheet.children[head].remove();
   const made = document.createDocumentFragment();
   for (const line of next.slice(head, next.length - tail)) made.append(h("", {}, coloured(line)));
@@ -97,5 +99,5 @@ export function showStep(extent, scrolls) {
   for (const row of sheet.querySelectorAll(".chosen")) row.classList.remove("chosen");
   if (!extent) return;
   for (let line = extent.first; line <= extent.last; line++) sheet.children[line]?.classList.add("chosen");
-  for (const line of scrolls ? [extent.last, extent.first] : []) sheet.children[line]?.scrollIntoView({ block: "nearest" });
+  for (const line of scrolls ? [extent.last, extent.first] : []) sheet.children[line]?.scrollIntoView({ block: "nearest", inline: "start" });
 }

@@ -22,6 +22,9 @@ function inserter(box, label, context, written) {
     holder.selectedIndex = 0;
   };
   holder.onfocus = holder.onpointerdown = refill;
+  holder.onkeydown = (event) => {
+    if (event.key.startsWith("Arrow")) event.preventDefault(), holder.showPicker(); // or it would insert the first
+  };
   holder.onchange = () => {
     const chosen = variableOptions(context)[holder.value - 1];
     holder.selectedIndex = 0;
@@ -129,7 +132,8 @@ function fieldRows(rows, context, hasDefaults, onchange) {
   const list = h(".stack");
   const rowOf = (row) => {
     const entry = (key, label) =>
-      textBox("input", row[key], (text) => ((row[key] = text), onchange()), { "aria-label": label, placeholder: label });
+      textBox("input", row[key], (text) => ((row[key] = text), onchange()), { "aria-label": label });
+    const beside = (key, label) => h("label.beside", {}, label, entry(key, label));
     const choices = choicesBox(row, onchange);
     choices.hidden = row.kind !== "choice";
     const chooseKind = (kind) => {
@@ -147,10 +151,11 @@ function fieldRows(rows, context, hasDefaults, onchange) {
     const card = h(
       ".card.stack",
       {},
-      h(".row", {}, entry("name", "Name"), kind, crossButton("Remove this field", remove)),
+      h(".row", {}, beside("name", "Name"), crossButton("Remove this field", remove)),
+      h("label.beside", {}, "Kind", kind),
       choices,
-      hasDefaults && entry("default", "Default value"),
-      entry("description", "What it means"),
+      hasDefaults && beside("default", "Default"),
+      beside("description", "Note"),
     );
     return card;
   };

@@ -7,7 +7,6 @@ import { Draft } from "./draft.js";
 import * as form from "./form.js";
 import * as trying from "./trying.js";
 
-const PAUSE_MS = 60;
 const PROBLEMS_LISTED = 100;
 
 history.replaceState(null, "", "/"); // the token is in a cookie now
@@ -22,7 +21,6 @@ let view = { problems: [], steps: [], svg: "" }; // with the last good steps and
 let viewed = {}; // the text and the step that it is of
 let viewing = null;
 let edits = Promise.resolve();
-let typingTimer;
 let scrolls = false;
 
 /** Bring the view up to date. One request is out at a time, and an answer for older text is dropped. */
@@ -90,7 +88,7 @@ function showDraft() {
   code.setText(draft.text);
   byId("undo").disabled = !draft.past.length;
   byId("redo").disabled = !draft.future.length;
-  byId("save").disabled = !draft.isChanged;
+  byId("save").classList.toggle("primary", draft.isChanged); // never disabled, since a form may have an entry to send
   byId("saved").textContent = draft.isChanged ? "Unsaved changes" : "Saved";
   document.title = `${draft.isChanged ? "• " : ""}${file.name} · dsl2graph`;
 }
@@ -220,8 +218,7 @@ code.watch({
     draft.change(text, step, "typing");
     form.forgetTyping();
     showDraft();
-    clearTimeout(typingTimer);
-    typingTimer = setTimeout(refresh, PAUSE_MS);
+    refresh();
   },
   onmove: () => viewed.text === draft.text && view.form && stepAtCaret() !== step && choose(stepAtCaret()),
 });

@@ -80,9 +80,9 @@ function startForm({ inputs: schema, uses_model, no_real_model, acting }) {
   const isOffline = () => uses_model && (Boolean(no_real_model) || (wantsOffline ?? true));
   const [consent, effects, group] = [h("input", { type: "checkbox", required: true }), h(""), newId()];
   const announce = () => {
-    const said = ["This run can use ", names(acting), " for real"];
-    const asked = h("label.check.problem.warning", {}, consent, h("span", {}, said, ", on made-up answers. Allow that."));
-    fill(effects, acting.length > 0 && (isOffline() ? asked : note("warning", said, ".")));
+    const asked = h("span", {}, "Let made-up answers drive ", names(acting), ". Tools are not simulated: they act for real.");
+    const told = note("warning", "This run can act for real, with ", names(acting), ".");
+    fill(effects, acting.length > 0 && (isOffline() ? h("label.check.problem.warning", {}, consent, asked) : told));
   };
   const model = (offline, name, help, disabled) => {
     const onchange = () => ((wantsOffline = offline), announce());
@@ -102,7 +102,7 @@ function startForm({ inputs: schema, uses_model, no_real_model, acting }) {
       h(
         ".field.stack",
         { role: "radiogroup", "aria-label": "Model" },
-        model(true, "Simulated answers", "Offline and free. Good for checking the way through.", false),
+        model(true, "Simulated answers", "Made up offline, at no cost.", false),
         model(false, "Real model", no_real_model ?? "Prompts are sent to your model.", Boolean(no_real_model)),
       ),
     effects,
@@ -146,7 +146,7 @@ function summaryOf(run) {
   return [
     h(".row", { role: "status" }, pill(run.status), h("span.help.last", {}, when(run.started))),
     run.offline && h("p.help", {}, "The model's answers in this run are simulated."),
-    goesOn && note("warning", "Going on can use ", names(run.acting), " for real, on made-up answers."),
+    goesOn && note("warning", "If the run goes on, made-up answers can drive ", names(run.acting), " for real."),
     run.questions.map((question) => questionForm(run, question)),
     run.error && note("error", worded(run.error)),
     run.status === "failed" && actionForm("", act("resume"), h("button", {}, "Try again from the failed step")),
@@ -198,7 +198,7 @@ function eventRow(event, open) {
   const facts = [
     status !== "completed" && status,
     event.tries > 1 && `${event.tries} tries`,
-    tokens?.total_tokens > 0 && counted(tokens.total_tokens, "token"),
+    tokens && counted(tokens.input + tokens.output, "token"),
     hasEnded && event.time,
   ];
   const name = h("span.name", {}, event.name || event.step, h("span.help", {}, passes(event)));

@@ -1,0 +1,203 @@
+"""Seeded edits of the shipped workflows and the cases, as written, full of comments, in block style and as JSON."""
+
+import json
+import random
+import re
+from contextlib import suppress
+from difflib import SequenceMatcher
+from pathlib import Path
+
+import pytest
+import yaml
+
+from dsl2graph.editor.edits import edited
+from dsl2graph.editor.forms import Form
+from dsl2graph.editor.outline import Outline
+from dsl2graph.editor.script import SHARED, Script
+from dsl2graph.errors import InputError
+from dsl2graph.flow.steps import ERROR, NEXT
+from dsl2graph.settings import Project
+from dsl2graph.tools import toolbox
+from dsl2graph.workflow import read_text
+
+ROOT = Path(__file__).parents[2]
+TOOLS = toolbox(Project.find(ROOT / "workflows"))
+TEXTS = [
+    "plain words",
+    "a: b # c",
+    "two\nlines\n",
+    "\n odd\n\n",
+    "yes",
+    "12",
+    "{{ 1 }}, [x]",
+    'it\'s "so"',
+    "中文：😀",
+    "\t\x85\\",
+]
+
+
+def errors(text):
+    return [each.message for each in read_text(text).diagnostics() if each.severity == "error"]
+
+
+def commented(text):
+    """With a comment of its own at the end of each line, and above it, wherever that changes nothing."""
+    lines, data = text.split("\n"), Script(text).root.value
+    for number in range(len(lines) - 1, -1, -1):
+        line = lines[number]
+        for tried in ([f"{line}  # end {number}"], [re.match(" *", line)[0] + f"# above {number}", None]):
+            changed = [*lines[:number], *(each or lines[number] for each in tried), *lines[number + 1 :]]
+            with suppress(InputError):
+                lines = changed if line and Script("\n".join(changed)).root.value == data else lines
+    return "\n".join(lines)
+
+
+def plain_data(text):
+    return json.loads(json.dumps(Script(text).root.value))
+
+
+STYLES = {
+    "as written": lambda text: text,
+    "commented": commented,
+    "block": lambda text: yaml.safe_dump(plain_data(text), sort_keys=False, allow_unicode=True, width=40),
+    "json": lambda text: json.dumps(plain_data(text), indent=2),
+}
+SHIPPED = [path.read_text(encoding="utf-8") for path in sorted((ROOT / "workflows").glob("*.yaml"))]
+CASES = [case for path in sorted((ROOT / "tests/cases").glob("*.yaml")) for case in yaml.safe_load(path.read_bytes())]
+SOUND = [text for text in dict.fromkeys(case["workflow"] for case in CASES) if not errors(text)]
+
+
+@pytest.fixture(params=STYLES, scope="module")
+def texts(request):
+    """Every shipped workflow, and a share of the cases, so that each case is edited in one of the styles."""
+    share = SOUND[list(STYLES).index(request.param) :: len(STYLES)]
+    return [STYLES[request.param](text) for text in [*SHIPPED, *share]]
+
+
+def edit(text, do, **arguments):
+    return edited(text, {"do": do, **arguments}, TOOLS)
+
+
+def form_of(text, step):
+    return Form(Outline(Script(text)), read_text(text).flow, TOOLS, step).as_data()
+
+
+def chosen_steps(texts, most=2):
+    chance = random.Random(9)
+    for text in texts:
+        steps = list(Outline(Script(text)).drafts)
+        yield from ((chance, text, step) for step in chance.sample(steps, min(most, len(steps))))
+
+
+def comments(text):
+    return sorted(re.findall(r"# (?:end|above) \d+", text))
+
+
+def changed_lines(before, after):
+    changes = SequenceMatcher(None, before.split("\n"), after.split("\n"), False).get_opcodes()
+    return [(start, end) for how, start, end, _, _ in changes if how != "equal"]
+
+
+def routes(text, without=()):
+    """Where each step leads on success, as if some steps were not there."""
+    found, bodies = set(), [("", read_text(text).flow.body)]
+    for owner, body in bodies:
+
+        def reached(node, body=body):
+            passed = set()
+            while node in body.by_node and body.by_node[node].id in without and node not in passed:
+                passed.add(node)
+                node = body.by_node[node].links[NEXT]
+            return body.by_node[node].id if node in body.by_node else node
+
+        if not all(step.id in without for step in body.steps):
+            found.add((owner, "starts", reached(body.entry)))
+        for step in [step for step in body.steps if step.id not in without]:
+            found |= {(step.id, label, reached(node)) for label, node in step.links.items() if label != ERROR}
+            bodies += [(step.id, inner) for inner in step.bodies]
+    return found
+
+
+def test_entering_what_a_field_shows_changes_nothing(texts):
+    for _, text, step in [*chosen_steps(texts, 1), *((None, text, None) for text in texts)]:
+        for field in form_of(text, step)["fields"]:
+            value = {"formula": field["value"]["formula"]} if field["control"] == "test" else field["value"]
+            if field["control"] not in ("arm", "case") and value not in ("", None, []):
+                assert (
+                    edit(text, "set", step=step, path=field["path"], control=field["control"], value=value)[0] == text
+                )
+
+
+def test_any_text_reads_back_and_only_its_own_lines_change(texts):
+    for chance, text, step in chosen_steps(texts):
+        field = chance.choice([each for each in form_of(text, step)["fields"] if each["control"] in ("text", "line")])
+        script, place, value = Script(text), field["place"], chance.choice(TEXTS)
+        try:
+            after, _ = edit(text, "set", step=step, path=field["path"], control="text", value=value)
+        except InputError as refusal:
+            assert str(refusal) == SHARED and "&" in text
+            continue
+        assert Script(after).get(place) == value
+        assert comments(after) == comments(text)
+        nearest = script.entries(place)[-1]
+        first, last = (text.count("\n", 0, at) for at in (nearest.start, nearest.value.end))
+        assert all(first <= start and end <= last + 1 for start, end in changed_lines(text, after)), after
+        if text.startswith("{"):
+            json.loads(after)
+
+
+def test_a_new_step_takes_its_place_and_deleting_it_restores_the_routes(texts):
+    for chance, text, step in chosen_steps(texts):
+        spots = [{"step": None, "arm": ()}, *form_of(text, step)["spots"]]
+        spot = chance.choice(spots)
+        try:
+            after, new = edit(text, "add", kind="transform", name="Brand new", step=spot["step"], arm=spot["arm"])
+        except InputError as refusal:
+            assert str(refusal) == SHARED and "&" in text
+            continue
+        assert routes(after, without=[new]) == routes(text), (spot, after)
+        if spot["step"] and not spot["arm"]:
+            assert any(source == spot["step"] and target == new for source, _, target in routes(after)) or (
+                Outline(Script(text)).drafts[spot["step"]].arms
+            ), after
+        assert comments(after) == comments(text)
+        wraps = spot["arm"] or "branches" in text  # a lone step that becomes a list is indented anew
+        assert sum(end - start for start, end in changed_lines(text, after)) <= 6 or wraps
+        back, _ = edit(after, "delete", step=new)
+        assert routes(back) == routes(text), (after, back)
+        if text.startswith("{"):
+            json.loads(after), json.loads(back)
+
+
+def test_a_step_that_moves_or_goes_leaves_the_other_routes_alone(texts):
+    moved = 0
+    for chance, text, step in chosen_steps(texts):
+        draft, form = Outline(Script(text)).drafts[step], form_of(text, step)
+        if draft.arms or draft.members or draft.then[1:] or draft.kind in ("condition", "switch") or not form["spots"]:
+            continue
+        if any(each.code == "unreachable" for each in read_text(text).diagnostics()):  # its jump goes with it
+            continue
+        spot = chance.choice(form["spots"])
+        try:
+            after, _ = edit(text, "move", step=step, to=spot["step"], arm=spot["arm"])
+            gone, _ = edit(text, "delete", step=step)
+        except InputError as refusal:
+            assert "left empty" in str(refusal) or "&" in text
+            continue
+        moved += 1
+        assert routes(gone) == routes(text, without=[step]), (step, text, gone)
+        assert routes(after, without=[step]) == routes(gone), (step, spot, text, after)
+        assert comments(after) == comments(text), (text, after)
+    assert moved > len(texts) / 3
+
+
+def test_renaming_keeps_the_meaning_and_can_be_undone_to_the_letter(texts):
+    for _, text, step in chosen_steps(texts):
+        after, new = edit(text, "rename", step=step, name="新 name")
+        assert new == "新_name" and not errors(after), after
+        assert routes(after) == {tuple(new if part == step else part for part in route) for route in routes(text)} or (
+            step in ("default", "next", "error", "true", "false")
+        )
+        assert comments(after) == comments(text)
+        if step.isidentifier() and "\\u" not in text and step.lower() not in ("yes", "no", "on", "off"):
+            assert edit(after, "rename", step=new, name=step)[0] == text
