@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from dsl2graph.runs.journal import read_history, settled
 from dsl2graph.runs.run import Details, Question, Run
 from dsl2graph.runs.setup import Setup
 from dsl2graph.runs.store import POLL_SECONDS, Records, Store, as_json, no_such_run
+from dsl2graph.runs.streaming import astreamed, streamed
 from dsl2graph.settings import Project
 from dsl2graph.values import Mismatch
 from dsl2graph.waiting import call_blocking, run_sync
@@ -93,6 +94,17 @@ class Runner:
         """Answer a question, or go on with a run that failed or was killed. Raises InputError or SetupError."""
         return run_sync(self.aresume(run_id, answer, question, on_step=on_step, on_start=on_start))
 
+    def stream(
+        self, workflow: "Workflow | Loadable", inputs: Mapping[str, Any] | None = None
+    ) -> Iterator[StepEvent | Run]:
+        """As `start`, giving each event live and then the run. Closing it early stops the run, which can be resumed."""
+        return streamed(partial(self.start, workflow, inputs))
+
+    def stream_resume(
+        self, run_id: str, answer: Any = NO_ANSWER, question: str | None = None
+    ) -> Iterator[StepEvent | Run]:
+        return streamed(partial(self.resume, run_id, answer, question))
+
     def get(self, run_id: str) -> Run:
         with self._store.opened_for(run_id) as records:
             run = records.as_it_stands(records.run(run_id))
@@ -154,6 +166,16 @@ class Runner:
         with closing(await call_blocking(self._store.open)) as records:
             graph, run, setup = await call_blocking(self._reopened, records, run_id, answer, question)
             return await _drive(graph, records, run, setup, on_step, on_start)
+
+    def astream(
+        self, workflow: "Workflow | Loadable", inputs: Mapping[str, Any] | None = None
+    ) -> AsyncIterator[StepEvent | Run]:
+        return astreamed(partial(self.astart, workflow, inputs))
+
+    def astream_resume(
+        self, run_id: str, answer: Any = NO_ANSWER, question: str | None = None
+    ) -> AsyncIterator[StepEvent | Run]:
+        return astreamed(partial(self.aresume, run_id, answer, question))
 
     async def aget(self, run_id: str) -> Run:
         return await call_blocking(self.get, run_id)

@@ -5,7 +5,8 @@ import random
 import shutil
 import sqlite3
 import stat
-from contextlib import closing
+import time
+from contextlib import aclosing, closing
 from pathlib import Path
 
 import pytest
@@ -357,3 +358,37 @@ def test_a_mistyped_database_is_refused_without_its_password(database):
     with pytest.raises(SetupError, match="URL") as error:
         Runner(database).list()
     assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize("form", ["", "a"], ids=["sync", "async"])
+def test_a_stream_gives_each_event_and_then_the_run(database, form):
+    async def gather(items):
+        return [item async for item in items]
+
+    def read(name, *arguments):
+        items = getattr(Runner(database), form + name)(*arguments)
+        return asyncio.run(gather(items)) if form else list(items)
+
+    *before, run = read("stream", dsl2graph.loads(APPROVAL), {"amount": 1})
+    with pytest.raises(InputError, match="true or false"):
+        read("stream_resume", run.id, "perhaps")
+    *after, run = read("stream_resume", run.id, "yes")
+    assert [each.status for each in before] == ["running", "completed", "waiting"] and run.status == "completed"
+    assert [each.step for each in before + after if each.status == "completed"] == [each.step for each in run.history]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_closing_a_stream_stops_the_run_and_it_can_be_resumed(is_async):
+    async def read_one():
+        async with aclosing(runner.astream(long)) as events:
+            await anext(events)
+
+    runner = Runner(tools={"nap": lambda: time.sleep(0.005)})
+    long = workflow("nodes: [{id: each, over: range(100) | list, body: {id: a, tool: nap}}]")
+    if is_async:
+        asyncio.run(read_one())
+    else:
+        with closing(runner.stream(long)) as events:
+            next(events)
+    [run] = runner.list("failed")
+    assert len(runner.resume(run.id).outputs["result"]) == 100
