@@ -93,6 +93,9 @@ class Actions:
         if draft.on_error == "retry" and not isinstance(keys, k.CallKeys):
             message = "`on_error: retry` is for model and tool steps"
             self.problems.append(error("misplaced-key", nodes["on_error"].place, message, "put it on the calls inside"))
+        if "append_to" in nodes and common.get("store_to") == common["append_to"]:
+            message = f"`store_to` and `append_to` both name `{common['append_to']}`"
+            self.problems.append(error("conflicting-keys", nodes["append_to"].place, message, "keep one"))
         if isinstance(keys, k.ConditionKeys | k.SwitchKeys):
             for key in [key for key in draft.variables if key in nodes]:
                 message = f"a {draft.kind} has no output for `{key}`"

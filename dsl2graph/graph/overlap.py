@@ -71,7 +71,7 @@ async def _attempt(stage: Stage, waits: tuple[str, ...], scope: Scope, board: Bo
             written = await result_of(board[node])
         if written is None:
             return None
-        seen.merge(written)
+        seen.merge(written, private=True)
     counters = {key: scope.state[key] for key in (INDEX, VISITS + stage.metadata["step"]) if key in scope.state}
     frame = replace(scope.frame, outer=seen, parent=scope.frame, bound={}, failures={}, holds_failures=True)
     # Models wait at the gate themselves. The workflow never asked for tools to overlap, so its cap holds for them too.

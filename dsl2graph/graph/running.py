@@ -10,7 +10,7 @@ from dsl2graph.errors import StepError, StoreError, describe
 from dsl2graph.events import StepEvent
 from dsl2graph.flow.steps import ERROR, LAST, NEXT, TIMEOUT, Flow, Step, SubWorkflow
 from dsl2graph.flow.template import TemplateFailed
-from dsl2graph.graph.state import INDEX, Scope
+from dsl2graph.graph.state import INDEX, NotAList, Scope
 from dsl2graph.templates import ExpressionError
 from dsl2graph.values import Mismatch
 from dsl2graph.waiting import TimedOut, Work
@@ -51,6 +51,8 @@ def step_runner(step: Step, action: Action, flow: Flow, on_cycle: bool) -> Calla
             if append_to:
                 scope.require_list(append_to)
             result = await action(scope, event)
+            if append_to and is_block:  # which may have stored to it
+                scope.require_list(append_to)
             output, label = (result, NEXT) if has_output else (None, result)
         except GraphInterrupt as pause:
             _report(scope, event, "waiting", question=None if is_block else next((q.id for q in pause.args[0]), None))
@@ -63,7 +65,8 @@ def step_runner(step: Step, action: Action, flow: Flow, on_cycle: bool) -> Calla
         except failures as cause:
             label = TIMEOUT if isinstance(cause, TimedOut) and TIMEOUT in links else ERROR
             output, problem = None, describe(cause)
-            if label not in links:
+            # `ignore` would append a null, so it cannot excuse the lack of a list.
+            if label not in links or (isinstance(cause, NotAList) and (step.ignores_failure or is_block)):
                 _report(scope, event, "failed", error=problem)
                 if is_block and isinstance(cause, StepError):
                     raise _fail(scope, cause) from cause.__cause__

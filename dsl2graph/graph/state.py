@@ -50,6 +50,10 @@ class _Changes(DeltaChannel[State]):
 STATE_TYPE: Any = Annotated[dict, _Changes(apply, snapshot_frequency=10**9)]
 
 
+class NotAList(ExpressionError):
+    """A step appends to a variable that another has set to something else."""
+
+
 class Scope(dict[str, Any]):
     """The names that a node sees, and the changes that it has made. The dict itself is only a cache."""
 
@@ -94,7 +98,7 @@ class Scope(dict[str, Any]):
         while isinstance(scope, Scope) and key not in scope.changes and key not in scope.state:
             scope = scope.frame.outer
         if not isinstance(value := scope.own(key) if isinstance(scope, Scope) else scope[key], list):
-            raise ExpressionError(f"cannot append to `{key}`, which is {described(value)}")
+            raise NotAList(f"cannot append to `{key}`, which is {described(value)}")
 
     def hide(self, keys: Sequence[str]) -> None:
         """Make keys unset until they are next stored. Their last values remain, for after the loop."""
@@ -103,15 +107,17 @@ class Scope(dict[str, Any]):
             self.pop(key, None)
 
     def merge(self, state: State, without: Sequence[str] = (), private: bool = False) -> None:
-        """Take over what another body wrote."""
+        """Take over what another body wrote or, with `private`, what an overlapped step of this one did."""
         for key, value in state.items():
             if key[0] not in "+@" and key not in without:
                 self.store(key, value)
             elif key[0] == "@" and private:
                 self.changes[key] = value
         for key in state:
-            if key[0] == "+" and key[1] != "@":
-                self.append(key[1:], appended(state, key[1:]))
+            if key[0] == "+" and key[1] != "@" and (items := appended(state, key[1:])):
+                if not private:  # a pass that ran beside this one may have stored to it
+                    self.require_list(key[1:])
+                self.append(key[1:], items)
 
     def update_for_graph(self) -> State | None:
         # LangGraph would take {"__overwrite__": ...} or {"type": "__overwrite__", ...} for an order of its own.

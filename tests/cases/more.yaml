@@ -122,3 +122,37 @@
   answers: {after: done}
   outputs: {result: done}
   notes: []
+
+- case: one step cannot store and append to one variable
+  workflow: |
+    name: t
+    nodes: [{id: a, prompt: a, store_to: xs, append_to: xs}]
+  problems: [[error, 2, both name]]
+
+- case: ignore cannot append its null to text
+  workflow: |
+    name: t
+    nodes:
+      - {id: a, prompt: text, store_to: xs}
+      - {id: b, value: 1, append_to: xs, on_error: ignore}
+  fails: b
+
+- case: a block cannot append to what it has set to text
+  workflow: |
+    name: t
+    nodes: [{id: each, over: [1], append_to: xs, body: {id: a, prompt: text, store_to: xs}}]
+  fails: each
+
+- case: a concurrent pass cannot append to what an earlier one set to text
+  workflow: |
+    name: t
+    nodes:
+      - id: each
+        over: [1, 2]
+        concurrency: 2
+        body:
+          id: first
+          condition: item == 1
+          on_true: {id: a, prompt: text, store_to: xs}
+          on_false: {id: b, prompt: more, append_to: xs}
+  fails: each
