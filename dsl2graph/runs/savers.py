@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver
+from langgraph.checkpoint.base import WRITES_IDX_MAP, BaseCheckpointSaver, Checkpoint
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from dsl2graph.waiting import call_blocking
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 WORTH_PACKING = 400  # bytes
 DROPPED_AT_ONCE = 100
+STATE = "__root__"  # the one channel of a workflow's graphs
+_OF_GRAPH = "WHERE thread_id = ? AND checkpoint_ns = ?"
 
 
 class _Packing(JsonPlusSerializer):
@@ -67,11 +69,21 @@ class RunSaver(BaseCheckpointSaver[Any]):
         self._subgraphs: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)  # thread and namespace, by task
         self._finished: list[tuple[str, str]] = []
 
-    def put(self, config: RunnableConfig, *args: Any, **named: Any) -> Any:
+    def put(self, config: RunnableConfig, checkpoint: Checkpoint, *args: Any, **named: Any) -> Any:
         thread, namespace = config["configurable"]["thread_id"], config["configurable"]["checkpoint_ns"]
         with self.connection.in_use():
             self._subgraphs[namespace.rpartition(":")[2].partition("|")[0]].add((thread, namespace))
-            return self.inner.put(config, *args, **named)
+            stored = self.inner.put(config, checkpoint, *args, **named)
+            if STATE in checkpoint["channel_values"]:
+                self._drop_before(checkpoint, thread, namespace)
+            return stored
+
+    def _drop_before(self, snapshot: Checkpoint, thread: str, namespace: str) -> None:
+        """LangGraph stores the whole state every 5,000 steps. Keeping each copy would make a long run quadratic."""
+        blobs = f"channel = '{STATE}' AND version != ?", snapshot["channel_versions"][STATE]
+        for table in self._tables:
+            is_older, value = blobs if table == "checkpoint_blobs" else ("checkpoint_id < ?", snapshot["id"])
+            self.connection.write((f"DELETE FROM {table} {_OF_GRAPH} AND {is_older}", [(thread, namespace, value)]))
 
     def put_writes(self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = "") -> None:
         self.before_writes()
@@ -84,8 +96,7 @@ class RunSaver(BaseCheckpointSaver[Any]):
 
     def drop_finished(self) -> None:
         rows, self._finished = self._finished, []
-        where = "WHERE thread_id = ? AND checkpoint_ns = ?"
-        self.connection.write(*((f"DELETE FROM {table} {where}", rows) for table in self._tables), to_disk=False)
+        self.connection.write(*((f"DELETE FROM {table} {_OF_GRAPH}", rows) for table in self._tables), to_disk=False)
 
     setup, delete_thread = _guarded("setup"), _guarded("delete_thread")
     get_tuple, get_delta_channel_history = _guarded("get_tuple"), _guarded("get_delta_channel_history")

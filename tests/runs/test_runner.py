@@ -13,6 +13,8 @@ import pytest
 
 import dsl2graph
 from dsl2graph import InputError, Runner, SetupError
+from dsl2graph.runs.store import Store
+from dsl2graph.settings import Project
 from tests.doubles import EchoModel, World
 from tests.mock_openai import USAGE, Fault, Reply
 
@@ -392,3 +394,17 @@ def test_closing_a_stream_stops_the_run_and_it_can_be_resumed(is_async):
             next(events)
     [run] = runner.list("failed")
     assert len(runner.resume(run.id).outputs["result"]) == 100
+
+
+def test_only_the_latest_snapshot_of_a_long_loop_is_kept(database, call, monkeypatch):
+    monkeypatch.setattr("langgraph.pregel._checkpoint.DELTA_MAX_SUPERSTEPS_SINCE_SNAPSHOT", 7)  # in place of 5,000
+    ask = "{id: late, condition: item == 57, on_true: {id: ask, type: human}}"
+    note = "{id: a, tool: note, params: {value: '{{ item }}'}, append_to: xs}"
+    world = World()
+    runner = Runner(database, tools=world.tools)
+    run = call(runner, "start", workflow(f"nodes: [{{id: each, over: range(60) | list, body: [{note}, {ask}]}}]"))
+    with closing(Store(Project(database=database)).open()) as records:
+        tables = ["checkpoints", *(["checkpoint_blobs WHERE channel = '__root__'"] if "://" in database else [])]
+        counts = [records.connection.query(f"SELECT count(*) FROM {table}")[0][0] for table in tables]
+    assert counts[0] < 15 and counts[1:] in ([], [1])
+    assert call(runner, "resume", run.id, "go").outputs["xs"] == world.notes == list(range(60))
