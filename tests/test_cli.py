@@ -319,3 +319,10 @@ def test_at_a_terminal_an_answer_can_be_edited(cli):
             shown += os.read(ours, 4096)
     os.close(ours)
     assert dsl2graph.Runner().list()[0].outputs == {"result": "abc"}
+
+
+def test_a_tool_that_exits_does_not_pass_for_success(cli):
+    write("quits.py", "import dsl2graph, sys\n@dsl2graph.tool\ndef leave():\n    sys.exit(0)")
+    write("leave.yaml", "name: leave\nnodes: [{id: a, tool: leave}]")
+    done = cli("run leave.yaml --tools quits.py")
+    assert done.status == 1 and "sys.exit(0)" in done.err

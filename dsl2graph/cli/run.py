@@ -73,6 +73,9 @@ def _follow(options: Namespace, runner: Runner, go: Callable[..., Run], store_fl
         except KeyboardInterrupt:
             say(f"\nInterrupted. To go on: {_resume_line(started[0], *flags)}" if started else "")
             raise
+        except SystemExit as ending:  # whose status could pass for success
+            say(f"error: a tool called sys.exit({ending.code!r})")
+            return console.FAILED
         if run.status != "waiting" or not console.is_interactive(options):
             break
         question = run.questions[0]
