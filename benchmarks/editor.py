@@ -14,7 +14,8 @@ STEPS, PRESSES = 200, 21
 
 # The second frame starts once the first has been painted.
 TIME_NEXT_PRESS = """() => { window.taken = new Promise((done) => addEventListener("keydown", (key) => {
-  const painted = () => requestAnimationFrame(() => requestAnimationFrame(() => done(performance.now() - key.timeStamp)));
+  const stop = () => done(performance.now() - key.timeStamp);
+  const painted = () => requestAnimationFrame(() => requestAnimationFrame(stop));
   new MutationObserver(painted).observe(document.getElementById("canvas"), { childList: true });
 }, { once: true })) }"""
 

@@ -68,7 +68,11 @@ class Arranger:
             raise InputError("A step cannot be moved into itself.")
         jumps = {(each.owner, each.id) for each in outline.mentions if each.role == "arm" and each.is_jump}
         members = {(each.owner, each.id) for each in outline.mentions if each.role == "arm" and not each.is_jump}
-        branches = len(outline.draft(spot.step).members) if spot.step else 0
+        if spot.step and spot.arm[:1] == ("branches",):  # a branch that is only this step goes with it
+            is_own = [[each.id for each in branch] == [step] for branch in outline.draft(spot.step).members]
+            if (index := int(spot.arm[1])) < len(is_own) and is_own[index]:
+                return
+            spot = Spot(spot.step, ("branches", index - sum(is_own[:index])))
         home = outline.home(step)
         self._detach(step)
         self.put(step, "then", None)
@@ -79,8 +83,6 @@ class Arranger:
             if isinstance(path[-1], int):
                 self.script, written = self.script.cut(path)
             self._erase(step)
-        if home and spot.arm[:1] == ("branches",) and len(self.outline.draft(spot.step or "").members) < branches:
-            spot = Spot(spot.step, ("branches", int(spot.arm[1]) - (int(spot.arm[1]) > int(home.arm[-1]))))
         self._attach(step, written, spot)
         for each in self.outline.mentions:  # in a list, the written order decides what an arm means
             has_turned = (each.owner, each.id) in (members - jumps if each.is_jump else jumps - members)

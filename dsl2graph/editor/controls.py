@@ -37,8 +37,6 @@ _LONE_TAG = re.compile(r"\{\{((?!\{\{).)*\}\}")
 def control_for(schema: Schema, value: Any) -> str:
     """The control for a parameter."""
     kind = schema.get("type")
-    if (kind == "boolean" or "enum" in schema) and "{{" not in to_text(value):
-        return "choice"
     if kind == "string" and not isinstance(value, dict | list):
         return "text"
     if kind == "array" or isinstance(value, list):
@@ -55,7 +53,7 @@ def shown(control: str, value: Any) -> Any:
         case "pairs", dict():
             return "\n".join(f"{name}: {to_text(item)}" for name, item in value.items())
         case "checks", _:
-            return [value] if isinstance(value, str) else value or []
+            return value if isinstance(value, list) else [to_text(value)] * (value is not None)
         case "choice", _:
             return value
         case "fields", _:

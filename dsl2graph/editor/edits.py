@@ -23,7 +23,7 @@ _STARTERS: dict[str, dict[str, Any]] = {
     "transform": {"value": ""},
     "loop": {"over": []},
     "parallel": {},
-    "workflow": {"workflow": "other.yaml"},
+    "workflow": {"workflow": ""},
 }
 
 
@@ -50,7 +50,7 @@ class _Edits(Arranger):
     def on_set(self, step: str | None, path: Path, control: str, value: Any) -> str | None:
         place = self.outline.place(step, path)
         old = self.script.get(place)
-        if old is not None and value == controls.shown(control, old) and control not in ("case", "driver"):
+        if old is not None and value == controls.shown(control, old) and control not in ("another", "driver"):
             return step
         if control == "answer":
             options = self.script.get(self.outline.key_path(step, "options"))
@@ -62,9 +62,9 @@ class _Edits(Arranger):
             self.put(step, "options", options)
         elif control == "driver":
             self._drive(str(step), str(path[0]), value)
-        elif control == "case":
+        elif control == "another":
             if value.strip() and value.strip() not in (old or {}):
-                self.script = self.script.set((*place, value.strip()), [])
+                self.script = self.script.set((*place, value.strip()), [] if path == ("cases",) else "")
         elif (new := controls.written(control, value, old)) is not None:
             if path == ("inputs",):
                 self._place_early(place, new)
@@ -75,6 +75,10 @@ class _Edits(Arranger):
             self.script = self.script.set(place, "")
         elif place[-1] in (self.script.get(place[:-1]) or ()):
             self.remove(place)
+        return step
+
+    def on_unset(self, step: str | None, path: Path) -> str | None:
+        self.remove(self.outline.place(step, path))
         return step
 
     def on_link(self, step: str, path: Path, index: int, target: str) -> str:

@@ -1,5 +1,6 @@
 """The form of a step, or of the workflow, as data that the page only has to show."""
 
+import pathlib
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -71,7 +72,10 @@ class Form:
             yield self._field(("output_key",), "expression", "Result")
         elif isinstance(outputs, dict):
             for name, value in outputs.items():
-                yield self._field(("outputs", name), controls.control_for({}, value), f"Result: {name}")
+                yield self._field(
+                    ("outputs", name), controls.control_for({}, value), f"Result: {name}", can_remove=True
+                )
+            yield self._field(("outputs",), "another", "Add a result, named", value=None)
         elif all(isinstance(each, str) for each in controls.shown("checks", outputs)):
             names = _options([*controls.shown("checks", outputs), *self.flow.variables])
             yield self._field(("outputs",), "checks", "Results", "With none ticked, a run gives all.", options=names)
@@ -79,9 +83,10 @@ class Form:
         yield self._field(("entry_step",), "choice", "Start at", options=self._targets(starts), empty="The first step")
         for name, agent in self.flow.agents.items():
             section, path = {"section": f"Agent {name}"}, ("agents", name)
+            yield self._field((*path, "description"), "prose", "What it does", "Other agents read this.", **section)
             yield self._field((*path, "system"), "text", *wording.KEYS["system"], **section)
             yield self._field(
-                (*path, "tools"), "checks", *wording.KEYS["tools"], options=self._offer(agent.tools), **section
+                (*path, "tools"), "checks", *wording.KEYS["tools"], options=self._offer(agent.tools, name), **section
             )
 
     def _step_fields(self) -> Iterator[Field]:
@@ -130,7 +135,9 @@ class Form:
             known = [
                 each for variable in self.variables if variable["expression"] == switch for each in variable["choices"]
             ]
-            yield self._field(path, "case", label, value=[each for each in known if to_text(each) not in (value or ())])
+            yield self._field(
+                path, "another", label, value=None, hints=[each for each in known if to_text(each) not in (value or ())]
+            )
         elif key == "branches":
             count = len(value) if isinstance(value, list) else 0
             yield from (
@@ -147,13 +154,19 @@ class Form:
             )
         elif key == "tools":
             yield self._field(path, "checks", label, options=self._offer(controls.shown("checks", value)))
+        elif key == "workflow":
+            own = pathlib.Path(self.flow.source.file)
+            others = [
+                each.name for each in sorted(own.parent.glob("*.y*ml")) if each != own and ".test." not in each.name
+            ]
+            yield self._field(path, "line", label, help, hints=others)
         elif key == "agent_id":
             yield self._field(path, "choice", label, help, options=_options(list(self.flow.agents)), empty="None")
         else:
             yield self._field(path, _control(key, schema, value), label, help, example=to_text(schema.get("default")))
 
-    def _offer(self, chosen: Any) -> list[dict[str, Any]]:
-        return _options(sorted({*map(to_text, chosen), *self.tools.names(), *self.flow.agents}))
+    def _offer(self, chosen: Any, asker: str = "") -> list[dict[str, Any]]:
+        return _options(sorted({*map(to_text, chosen), *self.tools.names(), *self.flow.agents.keys() - {asker}}))
 
     def _parameters(self, label: str, help: str) -> Iterator[Field]:
         given = self._value(("params",))
@@ -171,18 +184,27 @@ class Form:
         for name in {**declared, **(given or {})}:
             own = declared[name] if isinstance(declared.get(name), dict) else {}
             own = next((each for each in own.get("anyOf", ()) if each.get("type") != "null"), {}) | own
-            control = controls.control_for(own, (given or {}).get(name))
+            value, options = (given or {}).get(name), self._choices(own)
+            is_choice = options and value in [None, *(each["value"] for each in options)]
+            control = "choice" if is_choice else controls.control_for(own, value)
             how = {"lines": "One on each line.", "pairs": help}.get(control, "")
             yield self._field(
                 ("params", name),
                 control,
                 name.replace("_", " ").capitalize(),
                 f"{own.get('description', '')} {how}".strip(),
-                options=_options(own.get("enum") or [True, False]) if control == "choice" else None,
+                options=options,
                 empty="Not set",
                 example=to_text(own.get("default")),
                 is_optional=name not in schema.get("required", ()),
             )
+
+    def _choices(self, schema: Schema) -> list[dict[str, Any]]:
+        """Where a parameter has few values: those, and whatever could hold one."""
+        if not (values := schema.get("enum") or [True, False] * (schema.get("type") == "boolean")):
+            return []
+        fitting = [each for each in self.variables if each["type"] in (None, schema.get("type"))]
+        return _options(values) + [each | {"value": f"{{{{ {each['expression']} }}}}"} for each in fitting]
 
     def _arm(self, path: Path, label: str) -> Field:
         outline, key, step, place = self.outline, path[0], str(self.step), self.outline.place(self.step, path)
@@ -254,8 +276,8 @@ class Form:
 
 
 def _control(key: str, schema: Schema, value: Any) -> str:
-    if key == "value" or isinstance(value, dict | list):
-        return controls.control_for({}, value) if key == "value" else "data"
+    if key == "value" or (value and isinstance(value, dict | list)):
+        return controls.control_for({}, value)
     if key in EXPRESSION_KEYS:
         return "test" if key in _TESTS else "expression"
     if key in _TEMPLATES:

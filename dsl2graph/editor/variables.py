@@ -19,9 +19,8 @@ def variables_at(flow: Flow, step: str | None) -> list[dict[str, Any]]:
     flow = paths.flow
     writes = paths.at_end.get(flow.body, 0) if step is None else 0
     for own in [each for each in flow.body.all_steps if each.id == step]:
-        writes |= paths.before.get(own, 0)
-        if isinstance(own, Loop) and not own.over:  # its test also reads what a pass sets
-            writes |= paths.at_end.get(own.body, 0)
+        tests = [site.writes for site in paths.sites if site.step is own]  # a loop's own also reads what a pass sets
+        writes |= next(filter(None, tests), paths.before.get(own, 0))
     writes = writes or next(iter(paths.before.values()), 0)  # nothing leads to it yet
     found, reads = [], [read for site in paths.sites for read in site.template.reads]
     for key in [key for key in reversed(list(paths.keys)) if key not in (LAST, "inputs")]:

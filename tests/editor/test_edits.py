@@ -116,6 +116,12 @@ def test_a_step_moves_into_a_block_and_out_again():
     assert edit(inside, "move", step="publish", to="improve") == text
 
 
+@pytest.mark.parametrize(("branch", "written"), [(0, "[a, b]"), (1, "[[a, b]]"), (2, "[b, a]")])
+def test_a_step_that_is_a_whole_branch_moves_among_the_others(branch, written):
+    text = "name: t\nsteps:\n  fork: {branches: [a, b]}\n  a: {value: 1}\n  b: {value: 2}\n"
+    assert edit(text, "move", step="a", to="fork", arm=["branches", branch]) == text.replace("[a, b]", written)
+
+
 def test_a_move_that_would_turn_an_arm_into_a_jump_back_is_refused():
     with pytest.raises(InputError, match="has to stay above"):
         edit(shipped("retry_and_fallback"), "move", step="live_rate", to="convert")
@@ -203,7 +209,16 @@ def test_a_step_is_offered_only_what_is_set_before_it():
     assert not {"report", "steps.note.output", "steps.is_refund.output"} & set(variables)
 
 
-ANCHORED = "name: t\nnodes:\n  - &base\n    id: a\n    prompt: &words Hello\n  - <<: *base\n    id: b\n  - {id: c, prompt: *words}\n"
+ANCHORED = """\
+name: t
+nodes:
+  - &base
+    id: a
+    prompt: &words Hello
+  - <<: *base
+    id: b
+  - {id: c, prompt: *words}
+"""
 
 
 def test_an_alias_is_given_its_own_value_but_an_anchor_is_not_changed_for_all():

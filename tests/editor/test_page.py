@@ -256,6 +256,23 @@ def test_a_list_is_rearranged_and_every_edit_can_be_undone_and_redone(open_page)
         expect(control(page, "YAML text")).to_have_value(text)
 
 
+def test_a_loop_over_a_new_input_is_built_by_forms_and_run(open_page):
+    page = open_page("t", "name: t\nnodes:\n  - id: hello\n    value: Hi\n")
+    press(page, "+ Add an input")
+    page.keyboard.type("cities")
+    control(page, "Kind").select_option(label="A list")
+    choose(page, "hello")
+    add(page, "Repeat", "Each city")
+    control(page, "The list").select_option(label="cities")
+    press(page.locator("#form"), "each_city_step")
+    control(page, "Prompt").fill("Describe ")
+    page.get_by_label("Insert a value in Prompt").select_option(label="item")
+    press(page, "Try it")  # with nothing saved
+    control(page, "Cities").fill("Lisbon\nOslo")
+    press(page, "Run")
+    expect(page.locator(".event", has_text="pass 2")).to_contain_text("Describe Oslo")
+
+
 def test_it_works_by_keyboard_alone(open_page):
     page = open_page("customer_service")
     for _ in range(10):

@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from dsl2graph.editor import wording
 from dsl2graph.editor.edits import edited
 from dsl2graph.editor.forms import Form
 from dsl2graph.editor.outline import Outline
 from dsl2graph.editor.script import SHARED, Script
+from dsl2graph.editor.view import view
 from dsl2graph.errors import InputError
 from dsl2graph.flow.steps import ERROR, NEXT
 from dsl2graph.settings import Project
@@ -122,7 +124,7 @@ def test_entering_what_a_field_shows_changes_nothing(texts):
     for _, text, step in [*chosen_steps(texts, 1), *((None, text, None) for text in texts)]:
         for field in form_of(text, step)["fields"]:
             value = {"formula": field["value"]["formula"]} if field["control"] == "test" else field["value"]
-            if field["control"] not in ("arm", "case") and value not in ("", None, []):
+            if field["control"] not in ("arm", "another") and value not in ("", None, []):
                 assert (
                     edit(text, "set", step=step, path=field["path"], control=field["control"], value=value)[0] == text
                 )
@@ -201,3 +203,42 @@ def test_renaming_keeps_the_meaning_and_can_be_undone_to_the_letter(texts):
         assert comments(after) == comments(text)
         if step.isidentifier() and "\\u" not in text and step.lower() not in ("yes", "no", "on", "off"):
             assert edit(after, "rename", step=new, name=step)[0] == text
+
+
+def damaged(text, chance):
+    """With one value replaced by another that may not fit."""
+    data = holder = plain_data(text)
+    while True:
+        key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+        if not (holder[key] and isinstance(holder[key], dict | list)) or chance.random() < 0.15:
+            break
+        holder = holder[key]
+    holder[key] = chance.choice([None, 5, True, "nowhere", [], {}, [[None]], {"a": None}, ["a", {"id": "a"}], "{{ x"])
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
+
+
+def test_a_workflow_with_errors_is_edited_or_the_edit_is_refused_in_words():
+    chance, done = random.Random(9), 0
+    for text in [damaged(text, chance) for text in [*SHIPPED * 5, *SOUND]]:
+        shown = view(text, ROOT / "unsaved.yaml", TOOLS, None, with_diagram=False)
+        step = chance.choice(shown["steps"] or [{"id": None}])["id"]
+        if not (form := view(text, ROOT / "unsaved.yaml", TOOLS, step, with_diagram=False)["form"]):
+            assert shown["problems"]
+            continue
+        step, spot = form["step"], chance.choice(form["spots"] or [{"step": None, "arm": ()}])
+        edits = [{"do": "add", "kind": chance.choice(list(wording.KINDS)), "step": spot["step"], "arm": spot["arm"]}]
+        for field in chance.sample(form["fields"], min(3, len(form["fields"]))):
+            own = {"step": step, "path": field["path"]}
+            if field["control"] == "arm" and field["options"]:
+                edits += [own | {"do": "link", "index": chance.randrange(2), "target": chance.choice(["", "end"])}]
+            elif field["control"] not in ("arm", "driver"):
+                value = field["value"] if isinstance(field["value"], dict | list) else "new: text"
+                edits += [own | {"do": "set", "control": field["control"], "value": value}]
+        if step:
+            moving = {"do": "move", "to": spot["step"], "arm": spot["arm"]}
+            edits += [{"step": step} | each for each in [moving, {"do": "delete"}, {"do": "rename", "name": "z"}]]
+        for each in edits:
+            with suppress(InputError):
+                assert Script(edited(text, each, TOOLS)[0]).root.value
+                done += 1
+    assert done > 300

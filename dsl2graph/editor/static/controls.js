@@ -5,6 +5,9 @@ import { asText, button, crossButton, fill, h, including, labelled, menu, newId 
 
 const option = (value, label = value) => ({ value, label });
 
+const hintOptions = (values = []) => values.map((each) => h("option", { value: asText(each) }));
+const hintList = (values) => h("datalist", { id: newId() }, hintOptions(values));
+
 function variableOptions(context) {
   return context.variables().map(({ expression, label, group, maybe }) => ({
     value: expression,
@@ -45,9 +48,10 @@ function textBox(tag, value, oninput, properties = {}) {
 
 function typed(tag, written) {
   return (field, context) => {
-    const box = textBox(tag, field.value, context.type, { id: context.id, placeholder: field.example });
+    const hints = field.hints && hintList(field.hints);
+    const box = textBox(tag, field.value, context.type, { id: context.id, placeholder: field.example, list: hints?.id });
     if (tag.startsWith("textarea")) box.rows = field.path[0] === "prompt" ? 4 : 1;
-    return [box, written && inserter(box, field.label, context, written)];
+    return [box, hints, written && inserter(box, field.label, context, written)];
   };
 }
 
@@ -70,21 +74,38 @@ function checks(field, context) {
   return h(".checks", {}, field.options.map(check));
 }
 
+/** Plain controls, with a way out to a formula; or just the formula, where they could not show it. */
+function withFormula(plain, label, context, current, send) {
+  const formula = textBox("textarea.formula", current(), send, { rows: 1, "aria-label": `${label} as a formula` });
+  const written = h("", {}, formula, inserter(formula, label, context, (name) => name));
+  const change = () => {
+    formula.value = current();
+    fill(holder, written);
+    formula.focus();
+  };
+  const holder = h(".stack", {}, plain ? [plain, button("Write a formula instead", change, ".link")] : written);
+  return holder;
+}
+
+const variableMenu = (context, value, onchoose, properties) =>
+  menu(including([...(value ? [] : [option("", "Choose a value…")]), ...variableOptions(context)], value), value, onchoose, properties);
+
+function expression(field, context) {
+  const value = ["[]", "''"].includes(field.value) ? "" : field.value;
+  const isPlain = !value || context.variables().some((each) => each.expression === value);
+  const plain = isPlain && variableMenu(context, value, (name) => name && context.type(name, true), { id: context.id });
+  return withFormula(plain, field.label, context, () => context.latest().value, context.type);
+}
+
 function test(field, context) {
   const parts = { value: "", test: "is", other: "", ...field.value };
   const isSimple = parts.value || ["", "true"].includes(parts.formula);
   const variable = () => context.variables().find((each) => each.expression === parts.value);
-  const formula = textBox("textarea.formula", parts.formula, (text) => context.type({ formula: text }), {
-    rows: 1,
-    "aria-label": `${field.label} as a formula`,
-  });
-  const written = h(".inserting", {}, formula, inserter(formula, field.label, context, (name) => name));
-  const holder = h(".stack");
   const send = (now) => {
     const { value, test, other } = parts;
     if (value) context.type({ value, test, other, is_text: variable()?.type === "string" }, now);
   };
-  const hints = h("datalist", { id: newId() });
+  const hints = hintList();
   const other = textBox("input", parts.other, (text) => ((parts.other = text), send()), {
     "aria-label": "Compared with",
     list: hints.id,
@@ -92,7 +113,8 @@ function test(field, context) {
   });
   const settle = () => {
     other.hidden = !context.words.tests[parts.test];
-    fill(hints, variable()?.choices.map((each) => h("option", { value: asText(each) })));
+    const alike = context.variables().filter((each) => each !== variable()).map((each) => `{{ ${each.expression} }}`);
+    fill(hints, hintOptions(variable()?.choices.length ? variable().choices : alike));
   };
   const names = Object.keys(context.words.tests).sort();
   const how = menu(names.map((each) => option(each)), parts.test, (name) => ((parts.test = name), settle(), send(true)), {
@@ -104,20 +126,10 @@ function test(field, context) {
     settle();
     send(true);
   };
-  const values = including([...(parts.value ? [] : [option("", "Choose a value…")]), ...variableOptions(context)], parts.value);
-  const asFormula = () => {
-    formula.value = context.latest().value.formula;
-    fill(holder, written);
-    formula.focus();
-  };
   settle();
-  const simple = [
-    menu(values, parts.value, chooseValue, { "aria-label": "Value to test" }),
-    h(".row", {}, how, other, hints),
-    button("Write a formula instead", asFormula, ".link"),
-  ];
-  fill(holder, isSimple ? simple : written);
-  return holder;
+  const plain = [variableMenu(context, parts.value, chooseValue, { "aria-label": "Value to test" }), h(".row", {}, how, other, hints)];
+  const current = () => context.latest().value.formula;
+  return withFormula(isSimple && plain, field.label, context, current, (formula) => context.type({ formula }));
 }
 
 const kindOptions = (context) => Object.entries(context.words.answers).map(([kind, label]) => option(kind, label));
@@ -208,20 +220,13 @@ function arm(field, context) {
       ...(count ? { "aria-label": `${field.label}, then`, className: "faint" } : { id: context.id }),
     });
   const add = () => context.add(field.path, field.label);
-  const remove = () => context.edit({ do: "set", path: field.path, control: "line", value: null });
-  return [
-    h(".stack", {}, entries, more),
-    h(
-      ".corner",
-      {},
-      field.takes_new && button("+ New step", add, ".link", { "aria-label": `New step: ${field.label}` }),
-      field.can_remove && crossButton(`Remove: ${field.label}`, remove),
-    ),
-  ];
+  const adder = field.takes_new && button("+ New step", add, ".link.corner", { "aria-label": `New step: ${field.label}` });
+  return [h(".stack", {}, entries, more), adder];
 }
 
-function newCase(field, context) {
-  const hints = h("datalist", { id: newId() }, field.value.map((each) => h("option", { value: asText(each) })));
+/** Another case, or another result. */
+function another(field, context) {
+  const hints = hintList(field.hints);
   const box = h("input", { id: context.id, list: hints.id });
   const onsubmit = (event) => {
     event.preventDefault();
@@ -235,17 +240,17 @@ export const CONTROLS = {
   line: typed("input"),
   number: typed("input"),
   prose: typed("textarea"),
-  expression: typed("textarea.formula", (name) => name),
   text: template,
   data: template,
   lines: template,
   pairs: template,
   driver: choice,
-  case: newCase,
   choice,
   checks,
   test,
   fields,
   answer,
   arm,
+  another,
+  expression,
 };

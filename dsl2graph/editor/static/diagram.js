@@ -100,10 +100,11 @@ function badge(node, problems) {
     element.append(...children);
     return element;
   };
+  const inset = node.matches(".switch, .condition, .loop") ? width / 3 : 3; // these have no corner there
   const severity = problems.some((problem) => problem.severity === "error") ? "error" : "warning";
   return make(
     "g",
-    { class: `badge ${severity}`, transform: `translate(${x + width - 3} ${y + 3})` },
+    { class: `badge ${severity}`, transform: `translate(${x + width - inset} ${y + 3})` },
     make("title", {}, problems.map((problem) => problem.message).join("\n")),
     make("circle", { r: 8 }),
     make("text", { y: 4 }, "!"),

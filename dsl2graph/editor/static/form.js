@@ -1,7 +1,7 @@
 // The form of the chosen step. A field is built again only when it has changed, so typing is never disturbed.
 
 import { CONTROLS } from "./controls.js";
-import { button, byId, counted, dialog, fill, h, labelled, menu, newId, notify, sentence, worded } from "./dom.js";
+import { button, byId, counted, crossButton, dialog, fill, h, labelled, menu, newId, notify, sentence, worded } from "./dom.js";
 
 const PAUSE_MS = 350;
 const panel = byId("form");
@@ -78,7 +78,7 @@ function sectionOf(title, elements) {
 }
 
 export function problemNote(problem, fix = page.fix) {
-  const hint = problem.hint && h("span.hint", {}, " ", worded(sentence(problem.hint)));
+  const hint = problem.hint && h("span.hint", {}, " ", worded(sentence(problem.hint)), /[?.]$/.test(problem.hint) ? "" : ".");
   const text = h("span", {}, worded(sentence(problem.message)), ".", hint);
   return h(`.problem.${problem.severity}`, {}, text, problem.fix && button(`Use ${problem.fix}`, () => fix(problem), ".small"));
 }
@@ -102,14 +102,21 @@ function elementOf(field) {
 
 function build(field, key) {
   const { step } = form;
-  const edit = (change, source) => page.edit({ step, ...change }, source).catch((error) => notify(error.message));
+  const own = { field, problems: h(".stack") };
+  const edit = (change, source) => page.edit({ step, ...change }, source).catch(refused);
+  function refused(error) {
+    notify(error.message);
+    if (!error.status || body.disabled) return; // with the server gone, what was typed can at least be copied
+    [own.looks, typedIn] = ["", null];
+    show(form);
+  }
   const set = (value, source) => edit({ do: "set", path: field.path, control: field.control, value }, source);
   const context = {
     id: newId(),
     words: page.words,
     choose: page.choose,
     variables: () => form.variables,
-    latest: () => built.get(key).field,
+    latest: () => own.field,
     add: (arm, label) => addDialog(`${label}: add a step`, step, arm),
     edit: (change) => ((typedIn = null), edit(change)),
     set: (value) => ((typedIn = null), set(value)),
@@ -123,11 +130,12 @@ function build(field, key) {
       if (now) flush();
     },
   };
-  const [problems, control] = [h(".stack"), CONTROLS[field.control](field, context)];
+  const control = CONTROLS[field.control](field, context);
+  const remover = field.can_remove && crossButton(`Remove: ${field.label}`, () => context.edit({ do: "unset", path: field.path }));
   const label = h("label", { htmlFor: context.id }, field.label, field.is_optional && h("span.help", {}, " optional"));
-  const element = h(".field", {}, label, control, field.help && h("p.help", {}, worded(field.help)), problems);
+  const element = h(".field", {}, label, control, remover, field.help && h("p.help", {}, worded(field.help)), own.problems);
   if (!element.querySelector(`#${context.id}`)) Object.assign(element, { role: "group", ariaLabel: field.label });
-  return { element, problems };
+  return Object.assign(own, { element });
 }
 
 function showHead() {
@@ -190,7 +198,7 @@ async function remove() {
   try {
     await page.edit({ do: "delete", step });
     const others = inside.length ? ` and ${counted(inside.length, "step")} within it` : "";
-    notify(`Deleted ${title}${others}.`, { label: "Undo", run: page.undo });
+    notify(`Deleted “${title}”${others}.`, { label: "Undo", run: page.undo });
   } catch (error) {
     notify(error.message);
   }

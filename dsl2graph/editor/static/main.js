@@ -5,13 +5,17 @@ import * as diagram from "./diagram.js";
 import { button, byId, call, counted, dialog, fill, h, notify } from "./dom.js";
 import { Draft } from "./draft.js";
 import * as form from "./form.js";
+import "./splitter.js";
 import * as trying from "./trying.js";
 
 const PROBLEMS_LISTED = 100;
 
 history.replaceState(null, "", "/"); // the token is in a cookie now
 addEventListener("unhandledrejection", (event) => notify(event.reason.message));
-const file = await call("open");
+const file = await call("open").catch((error) => {
+  notify(error.message);
+  throw error;
+});
 const draft = new Draft(file.text, file.version);
 
 let step = null;
@@ -85,6 +89,7 @@ function showProblems() {
 }
 
 function showDraft() {
+  fill(byId("notices")); // they were about older text
   code.setText(draft.text);
   byId("undo").disabled = !draft.past.length;
   byId("redo").disabled = !draft.future.length;
@@ -116,7 +121,7 @@ function edit(change, source) {
     do result = await call("edit", { text: (text = draft.text), edit: change });
     while (text !== draft.text);
     draft.change(result.text, step, source);
-    if (change.do !== "set" && change.do !== "link") [step, scrolls] = [result.step, true];
+    if (["add", "move", "rename", "delete"].includes(change.do)) [step, scrolls] = [result.step, true];
     showDraft();
   });
   edits = done.catch(() => {});

@@ -44,7 +44,12 @@ export function entry(label, field, value, required) {
 
 export const answerLabel = (value) => (typeof value === "boolean" ? (value ? "Yes" : "No") : asText(value));
 
-export function shownValue(label, value) {
+/** A small mapping is shown part by part, and anything else as text. */
+export function shownValue(label, value, depth = 0) {
+  const parts = value && typeof value === "object" && !Array.isArray(value) ? Object.entries(value) : [];
+  if (parts.length && parts.length <= 12 && depth < 2) {
+    return h(".value", {}, h("h4", {}, label), h(".parts", {}, parts.map(([name, part]) => shownValue(name, part, depth + 1))));
+  }
   const text = value === null || value === "" ? "(nothing)" : asText(value, 2);
   return h(".value", {}, h("h4", {}, label), h(typeof value === "string" ? "pre" : "pre.data", { tabIndex: text.length > 400 ? 0 : null }, text));
 }
