@@ -54,10 +54,10 @@ def times(browser, path):
             page.get_by_text("No problems").wait_for()
             page.locator("#text").press("Control+End")
             for _ in range(PRESSES):  # each changes the last step's title
+                page.wait_for_timeout(500)  # so that the page is at rest
                 page.evaluate(TIME_NEXT_PRESS)
                 page.keyboard.press("x")
                 yield page.evaluate("window.taken")
-                page.wait_for_timeout(300)
         finally:
             editor.terminate()
 

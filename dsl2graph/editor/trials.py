@@ -1,5 +1,6 @@
 """Trying the workflow from the page. A run goes on in a thread of its own, and the page asks how it stands."""
 
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -92,7 +93,7 @@ class Trials:
         flow = run.details.flow
         return summary | {
             "stamp": stamp,
-            "inputs": run.inputs,
+            "error": run.error and run.error.removeprefix(f"{self.path.parent}{os.sep}"),
             "acting": self._acting(flow) if run.offline else [],
             "svg": to_svg(diagram_of(flow, history)),
             "events": [

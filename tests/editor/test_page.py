@@ -170,6 +170,16 @@ def test_an_offline_run_that_can_act_needs_a_tick(open_page, folder):
     expect(page.locator("#trying .status")).to_have_text("Finished")
 
 
+def test_a_failed_run_says_why_and_goes_on_from_there(open_page, folder):
+    page = open_page("t", "name: t\nnodes: [{id: read, tool: file.read, params: {path: late.txt}}]")
+    press(page, "Try it")
+    press(page, "Run")
+    expect(page.locator("#trying .error").first).to_have_text(re.compile(r"^t\.yaml:2: step read failed.*late\.txt"))
+    (folder / "late.txt").write_text("Here now")
+    press(page, "Try again from the failed step")
+    expect(page.locator("#trying .value").first).to_contain_text("Here now")
+
+
 def test_a_conflicting_save_loses_neither_version(open_page):
     page = open_page("supervisor")
     control(page, "Title").fill("mine")
