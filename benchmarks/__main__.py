@@ -167,13 +167,19 @@ def commands(folder):
 
 SECTIONS = {section.__name__: section for section in [suite, stream, small, durable, scale, commands]}
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)} (all)")
-chosen = parser.parse_args().sections or SECTIONS
-print(
-    f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}, LangGraph {version('langgraph')}"
-)
-print("Model and tool time is simulated by sleeping.")
-with tempfile.TemporaryDirectory() as scratch:
-    for name in chosen:
-        SECTIONS[name](Path(scratch))
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)} (all)")
+    chosen = parser.parse_args().sections or SECTIONS
+    print(
+        f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}, LangGraph {version('langgraph')}"
+    )
+    print("Model and tool time is simulated by sleeping.")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in chosen:
+            SECTIONS[name](Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

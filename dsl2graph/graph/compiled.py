@@ -235,7 +235,7 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
         if isinstance(error, StepError) and not isinstance(given, dict) and not options.get("checked"):
             settings = {**ensure_config(self.config, config)["configurable"], "checkpoint_id": None}
             thread = await either(super().get_state, super().aget_state, {"configurable": settings})
-            saver = settings.get(CONFIG_KEY_CHECKPOINTER, self.checkpointer)
+            saver: Any = settings.get(CONFIG_KEY_CHECKPOINTER, self.checkpointer)
             for task in [task for task in thread.tasks if task.interrupts]:
                 await either(saver.put_writes, saver.aput_writes, thread.config, [(INTERRUPT, [])], task.id)
 

@@ -104,7 +104,8 @@ class RunSaver(BaseCheckpointSaver[Any]):
     aget_tuple, aget_delta_channel_history = _on_a_thread(get_tuple), _on_a_thread(get_delta_channel_history)
 
     def get_next_version(self, current: Any, channel: None) -> Any:
-        return self.inner.get_next_version(current, channel)
+        """Each checkpoint lists a version for every node so far. A run never forks, so they need no random part."""
+        return f"{int(current or 0) + 1:09}"
 
 
 def sqlite_saver(connection: "Connection") -> RunSaver:
