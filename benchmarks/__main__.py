@@ -147,7 +147,7 @@ def scale(folder):
         larger()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        row(name, f"{size:,}", ms(usual), ms(large), f"{large / usual:.1f}", f"{peak / 1e6:.0f} MB")
+        row(name, f"{size:,}", ms(usual), ms(large), f"{large / usual:.1f}", f"{peak / 1e6:.1f} MB")
 
 
 def commands(folder):

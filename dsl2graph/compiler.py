@@ -20,9 +20,10 @@ from dsl2graph.optimize import Effects, optimized
 from dsl2graph.settings import Project
 from dsl2graph.tools import toolbox
 from dsl2graph.workers.graph import QueuedGraph
-from dsl2graph.workflow import Loadable, Workflow, read
+from dsl2graph.workflow import Loadable, Workflow, collector_paused, read
 
 
+@collector_paused()
 def compile(
     workflow: Workflow | Loadable,
     model: BaseChatModel | str | None = None,

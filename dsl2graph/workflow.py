@@ -1,7 +1,9 @@
 """Loading and checking workflows."""
 
+import gc
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -122,6 +124,19 @@ def _valid(workflow: Workflow) -> Workflow:
     return workflow
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Building a flow makes many objects that all live on. Searching them for garbage took a quarter of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@collector_paused()
 def check(
     workflow: Workflow | Loadable,
     *,

@@ -22,6 +22,7 @@ RULES = (
     names.unknown_names,
     names.missing_braces,
     names.reserved_inputs,
+    names.reserved_outputs,
     blocks.appends_to_an_item,
     types.unknown_fields,
     types.unknown_values,

@@ -78,6 +78,12 @@ def reserved_inputs(subject: Subject) -> Iterator[Problem]:
             yield error("wrong-type", place, f"a step appends to `{name}`, so it must be an array", words=(name,))
 
 
+def reserved_outputs(subject: Subject) -> Iterator[Problem]:
+    for name, template in (subject.flow.outputs or {}).items():
+        if name.startswith("@") or name == "__interrupt__":
+            yield error("reserved-name", template.place, f"`{name}` cannot name an output", "choose a plain name")
+
+
 def unset_names(subject: Subject) -> Iterator[Problem]:
     paths = subject.paths
     for use in subject.uses:

@@ -145,7 +145,7 @@ class Postgres(Connection):
         try:
             import psycopg
         except ImportError:
-            raise SetupError('PostgreSQL needs the extra `postgres`: pip install ".[postgres]"') from None
+            raise SetupError('PostgreSQL needs the extra `postgres`: pip install "dsl2graph[postgres]"') from None
         if re.match(r"\w+://[^@/?]*[@/][^?]*@", url):  # libpq would take part of the password for the host, and say so
             raise SetupError(f"{self.name} is not a valid PostgreSQL URL; in a password, write @ as %40 and / as %2F")
         self.faults = (psycopg.Error,)

@@ -156,3 +156,12 @@
           on_true: {id: a, prompt: text, store_to: xs}
           on_false: {id: b, prompt: more, append_to: xs}
   fails: each
+
+- case: an output cannot take a name that marks a run under way
+  workflow: |
+    name: t
+    nodes: [{id: a, value: 1}]
+    outputs:
+      "@run": 1
+      __interrupt__: 2
+  problems: [[error, 4, "@run"], [error, 5, __interrupt__]]
