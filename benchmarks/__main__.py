@@ -172,9 +172,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)} (all)")
     chosen = parser.parse_args().sections or SECTIONS
-    print(
-        f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}, LangGraph {version('langgraph')}"
-    )
+    versions = f"Python {platform.python_version()}, LangGraph {version('langgraph')}"
+    print(f"{os.cpu_count()} {platform.machine()} cores, {versions}")
     print("Model and tool time is simulated by sleeping.")
     with tempfile.TemporaryDirectory() as scratch:
         for name in chosen:
