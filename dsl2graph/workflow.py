@@ -148,7 +148,8 @@ def check(
     """Every problem that `compile` would find, warnings included. It never raises for a bad file."""
     workflow = read(workflow)
     try:
-        available = Available(toolbox(project or workflow.project(workspace=workspace), tools), agents or ())
+        project = project or workflow.project(workspace=workspace)
+        available = Available(toolbox(project, tools), agents or (), bool(project.broker))
     except SetupError as failure:
         problem = Diagnostic("error", "bad-settings", str(failure), file=workflow.files[0].source.file)
         return [problem, *workflow.diagnostics()]

@@ -18,6 +18,7 @@ class Available:
 
     tools: ToolRegistry
     agents: Collection[str] = ()
+    has_broker: bool = False  # without one, queued steps run locally
 
 
 @dataclass(frozen=True)

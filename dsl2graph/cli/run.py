@@ -24,7 +24,9 @@ QUESTIONS_SHOWN = 10
 
 def run_command(options: Namespace) -> int:
     workflow = read(options.file)
-    project = workflow.project(workspace=options.workspace, database=options.database, tools=options.tools)
+    project = workflow.project(
+        workspace=options.workspace, database=options.database, tools=options.tools, broker=options.broker
+    )
     problems = check(workflow, project=project)
     for problem in problems:
         say(str(problem))

@@ -280,6 +280,15 @@ def with_called_steps(step: Step) -> Iterator[Step]:
             yield from (inner for flow in each.flow.all_flows for inner in flow.body.all_steps)
 
 
+def tools_of(step: Step) -> list[str]:
+    """The tools that the step itself can call."""
+    if isinstance(step, ModelStep):
+        return [
+            name for agent in [step.agent, *step.helpers.values()] for name in agent.tools if name not in step.helpers
+        ]
+    return [step.tool] if isinstance(step, ToolStep) else []
+
+
 def written_keys(step: Step) -> set[str]:
     """What the step, or anything inside it, may store or append to."""
     keys = {step.record, step.store_to, step.append_to}

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from dsl2graph.flow.steps import Body, Flow, Human, Loop, ModelStep, Step, ToolStep, with_called_steps
+from dsl2graph.flow.steps import Body, Flow, Human, Loop, ModelStep, Step, ToolStep, tools_of, with_called_steps
 from dsl2graph.tools import ToolRegistry
 
 
@@ -42,15 +42,6 @@ class Effects:
             if not tool or not tool.read_only or tool.needs_approval:
                 return f"`{step.id}` calls `{name}`, which may have side effects"
         return ""
-
-
-def tools_of(step: Step) -> list[str]:
-    """The tools that the step itself can call."""
-    if isinstance(step, ModelStep):
-        return [
-            name for agent in [step.agent, *step.helpers.values()] for name in agent.tools if name not in step.helpers
-        ]
-    return [step.tool] if isinstance(step, ToolStep) else []
 
 
 def bodies_kept_in_order(flow: Flow) -> set[Body]:

@@ -7,8 +7,8 @@ from itertools import accumulate
 from operator import and_
 
 from dsl2graph.flow.paths import Paths
-from dsl2graph.flow.steps import NEXT, Body, Flow, Loop, Parallel, Step, ToolStep, written_keys
-from dsl2graph.optimize.effects import Effects, bodies_kept_in_order, tools_of
+from dsl2graph.flow.steps import NEXT, Body, Flow, Loop, Parallel, Step, ToolStep, tools_of, written_keys
+from dsl2graph.optimize.effects import Effects, bodies_kept_in_order
 
 LARGEST_GROUP = 256  # each member may hold a thread
 

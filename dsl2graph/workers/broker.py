@@ -24,7 +24,6 @@ LEASE_SECONDS, SOCKET_SECONDS = 10, 5
 KEPT_SECONDS = 7 * 24 * 3600  # for a coordinator that is gone, and may be resumed
 
 _TLS_OPTIONS = {"ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs", "ssl_check_hostname"}
-_QUEUE = re.compile(r"[\w.-]+")  # so that no queue's key is one of those below
 
 
 def record_key(call: str) -> str:
@@ -43,10 +42,6 @@ def served_key(queue: str) -> str:
 def inbox_key(coordinator: str) -> str:
     """A list of the calls that have just been answered."""
     return f"{PREFIX}inbox:{coordinator}"
-
-
-def queue_problem(queue: str) -> str:
-    return "" if _QUEUE.fullmatch(queue) else f"the queue `{queue}` needs a name of letters, digits, `_`, `-` and `.`"
 
 
 class Broker:

@@ -8,23 +8,24 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from dsl2graph.calls import OPEN, Caller
+from dsl2graph.checks import Available
+from dsl2graph.checks.queues import obstacle
 from dsl2graph.errors import CallError, SetupError
 from dsl2graph.flow.codec import encode
-from dsl2graph.flow.steps import ModelStep, ToolStep
+from dsl2graph.flow.steps import ModelStep, ToolStep, tools_of
 from dsl2graph.graph.bindings import Bindings, Callee, Request
 from dsl2graph.graph.keys import current_task
 from dsl2graph.models import OfflineChatModel
 from dsl2graph.models.selection import OFFLINE
-from dsl2graph.optimize.effects import tools_of
 from dsl2graph.waiting import TimedOut, call_async
-from dsl2graph.workers.broker import queue_problem
 from dsl2graph.workers.sending import sender_for
 
 
 def queued_callee(url: str, model: object, bindings: Bindings, step: ModelStep | ToolStep, where: str) -> Callee:
     """`model` is the caller's choice for every step. Raises SetupError for what no worker could do."""
     queue, is_model = str(step.queue), isinstance(step, ModelStep)
-    if problem := queue_problem(queue) or _obstacle(step, model, bindings):
+    available = Available(bindings.tools, bindings.agents)  # a resume skips the checker, and may have other marks
+    if problem := obstacle(step, available) or (is_model and _model_obstacle(model, bindings)):
         raise SetupError(f"{where}: step `{step.id}` cannot run on a worker: {problem}")
     sender_for(url)  # a bad URL is found now
     bindings.reachable += map(bindings.tool, tools_of(step))
@@ -51,14 +52,8 @@ def queued_callee(url: str, model: object, bindings: Bindings, step: ModelStep |
     return call
 
 
-def _obstacle(step: ModelStep | ToolStep, model: object, bindings: Bindings) -> str:
-    if isinstance(step, ModelStep):
-        for name in bindings.agents.keys() & {step.agent_id, *step.helpers, *tools_of(step)}:
-            return f"the agent `{name}` is a Python object of this process"
-        is_scripted = isinstance(model, OfflineChatModel) and model.replies
-        if is_scripted or (isinstance(model, BaseChatModel) and bindings.models.override_name != OFFLINE):
-            return "`model` is a Python object of this process; give a model's name"
-    for name in tools_of(step):
-        if bindings.tool(name).needs_approval:
-            return f"`{name}` pauses for approval; take the step off its queue"
+def _model_obstacle(model: object, bindings: Bindings) -> str:
+    is_scripted = isinstance(model, OfflineChatModel) and model.replies
+    if is_scripted or (isinstance(model, BaseChatModel) and bindings.models.override_name != OFFLINE):
+        return "`model` is a Python object of this process; give a model's name"
     return ""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from dsl2graph.checks.queues import queue_problem
 from dsl2graph.errors import SetupError, printable
 from dsl2graph.workers import broker as b  # first, since it explains a missing extra
 from dsl2graph.workers.answering import Answerer
@@ -28,7 +29,7 @@ logger = logging.getLogger("dsl2graph.worker")
 
 class Worker:
     def __init__(self, url: str, queues: Sequence[str], answerer: Answerer) -> None:
-        for problem in filter(None, map(b.queue_problem, queues)):
+        for problem in filter(None, map(queue_problem, queues)):
             raise SetupError(problem)
         try:
             (first := b.Broker(url)).redis.ping()

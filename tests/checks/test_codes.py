@@ -24,6 +24,14 @@ OTHERS = {
         {"main.yaml": GOOD, "pyproject.toml": "[tool.dsl2graph]\nmodle = 'offline'"},
         {"pyproject.toml": "[tool.dsl2graph]\nmodel = 'offline'"},
     ),
+    "unfit-for-worker": (
+        "main.yaml",
+        {
+            "main.yaml": "name: t\nnodes: [{id: save, tool: memory.save, params: {text: a}, queue: heavy}]",
+            "pyproject.toml": "[tool.dsl2graph]\nbroker = 'redis://127.0.0.1:1'\nneeds_approval = ['memory.save']",
+        },
+        {"main.yaml": "name: t\nnodes: [{id: save, tool: memory.save, params: {text: a}}]"},
+    ),
     "no-workflow": ("main.test.yml", {"main.test.yml": "scenarios: [{name: it runs}]"}, {"main.yaml": GOOD}),
 }
 

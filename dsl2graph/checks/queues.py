@@ -1,0 +1,44 @@
+"""Queued steps that no worker could run."""
+
+import re
+from collections.abc import Iterator
+
+from dsl2graph.checks.subject import Available, Subject
+from dsl2graph.flow.steps import ModelStep, Step, tools_of, with_called_steps
+from dsl2graph.language.source import Problem, error
+
+_QUEUE = re.compile(r"[\w.-]+")  # so that no queue's key is one of the broker's others
+
+
+def steps_unfit_for_workers(subject: Subject) -> Iterator[Problem]:
+    if not subject.available or not subject.available.has_broker:
+        return
+    for step in subject.steps:
+        if step.queue and (problem := queue_problem(step.queue)):
+            yield error("unfit-for-worker", step.at("queue"), problem)
+        for call in _calls_on_its_queue(step) if step.queue else ():
+            if reason := obstacle(call, subject.available):
+                message = f"step `{call.id}` cannot run on a worker: {reason}"
+                yield error("unfit-for-worker", step.at("queue"), message, "take the step off its queue")
+
+
+def _calls_on_its_queue(step: Step) -> list[Step]:
+    """A step inside that names its own queue is reported there."""
+    _, *inside = with_called_steps(step)
+    elsewhere = {each for inner in inside if inner.queue for each in with_called_steps(inner)}
+    return [step, *(each for each in inside if each not in elsewhere)]
+
+
+def queue_problem(queue: str) -> str:
+    return "" if _QUEUE.fullmatch(queue) else f"the queue `{queue}` needs a name of letters, digits, `_`, `-` and `.`"
+
+
+def obstacle(step: Step, available: Available) -> str:
+    """What ties the step's own call to the process that runs the graph."""
+    for name in [step.agent_id, *step.helpers, *tools_of(step)] if isinstance(step, ModelStep) else []:
+        if name in available.agents:
+            return f"the agent `{name}` is a Python object of this process"
+    for name in tools_of(step):
+        if (tool := available.tools.get(name)) and tool.needs_approval:
+            return f"`{name}` pauses for approval"
+    return ""
