@@ -16,6 +16,7 @@ from dsl2graph.display.views import Bundle, flow_view
 from dsl2graph.errors import Diagnostic, SetupError, WorkflowError
 from dsl2graph.flow.build import Builder, Built
 from dsl2graph.flow.steps import Flow
+from dsl2graph.language.document import paths_in
 from dsl2graph.settings import Project
 from dsl2graph.tools import toolbox
 from dsl2graph.values import Schema
@@ -78,7 +79,10 @@ class Workflow(Drawable):
         found: list[Diagnostic] = []
         for file in self.files:
             checked = problems_in(Subject(file.flow, available), file.sound) if file.flow else ()
-            diagnostics = dict.fromkeys(map(file.source.diagnose, [*file.problems, *checked]))
+            problems = [*file.problems, *checked]
+            order = {path: number for number, path in enumerate(paths_in(file.data))} if file.data and problems else {}
+            problems.sort(key=lambda each: order.get(each.place.path, 0))  # a dict has no lines to sort by
+            diagnostics = dict.fromkeys(map(file.source.diagnose, problems))
             found += sorted(diagnostics, key=lambda each: (each.line or 0, each.column or 0))
         return found
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from dsl2graph.flow.origins import Origin, field_schema, origins
 from dsl2graph.flow.paths import Paths, Site
-from dsl2graph.flow.steps import Body, Flow, Parallel, Step, written_keys
+from dsl2graph.flow.steps import DEFAULT, Body, Flow, Parallel, Step, Switch, written_keys
 from dsl2graph.templates import Read
 from dsl2graph.tools import ToolRegistry
-from dsl2graph.values import Schema
+from dsl2graph.values import Schema, to_text
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ class Subject:
 
     @cached_property
     def paths(self) -> Paths:
-        return Paths(self.flow)
+        paths = Paths(self.flow)
+        exhaustive = {step for step in self.steps if isinstance(step, Switch) and _is_exhaustive(step, paths)}
+        return Paths(self.flow, exhaustive) if exhaustive else paths
 
     @cached_property
     def writers(self) -> dict[Step, dict[str, set[Body]]]:
@@ -86,3 +88,31 @@ class Subject:
             for read in site.template.reads
             if not read.shadowed
         ]
+
+
+def _is_exhaustive(switch: Switch, paths: Paths) -> bool:
+    """Whether it has a case for every value, and so needs no default."""
+    if DEFAULT in switch.places:
+        return False
+    if read := switch.value.reference:
+        found = origins(paths, writes := paths.before.get(switch), read)
+        is_ok = read.key.startswith("steps.") and read.path == ("ok",)
+        may_be_null = any(paths.reaching(writes, read.key, "null")) and not is_ok
+        if (may_be_null or any(map(_is_optional, found))) and not _has_case(switch, None):
+            return False
+        schemas = [field_schema(origin.schema, origin.path) for origin in found]
+    else:
+        schemas = [{"type": switch.value.compiled.type}]
+    choices = [[True, False] if schema.get("type") == "boolean" else schema.get("enum") for schema in schemas]
+    return bool(choices) and all(values and all(_has_case(switch, each) for each in values) for values in choices)
+
+
+def _is_optional(origin: Origin) -> bool:
+    fields = (field_schema(origin.schema, origin.path[:end]) for end in range(len(origin.path) + 1))
+    return any(field.get("default", ...) is None for field in fields)
+
+
+def _has_case(switch: Switch, value: object) -> bool:
+    if value is None or isinstance(value, bool):  # which a file may spell in any letter case
+        return f"case {to_text(value) or 'null'}" in map(str.lower, switch.links)
+    return f"case {to_text(value)}" in switch.links

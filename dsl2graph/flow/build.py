@@ -32,6 +32,7 @@ class Built:
     flow: Flow | None = None
     problems: list[Problem] = field(default_factory=list)
     sound: bool = True
+    data: Any = None  # what a dict held, whose order stands in for lines
 
 
 class Builder:
@@ -65,6 +66,7 @@ class Builder:
                 raise Unreadable(error("too-large", _START, f"the text is over {limits.FILE_BYTES:,} characters"))
             hint = "a workflow needs a `name` and `nodes`; `dsl2graph new` gives one to start from"
             root = document.from_text(built.source, built.problems, hint) if data is None else document.from_data(data)
+            built.data = None if data is None else root.value
             built.flow = self._flow(root, built, path.parent if path else Path())
         except Unreadable as unreadable:
             built.problems.append(unreadable.problem)
@@ -75,6 +77,9 @@ class Builder:
 
     def _flow(self, root: Node, built: Built, folder: Path) -> Flow | None:
         problems = built.problems
+        if isinstance(root.value, dict) and root.value.keys() & {"scenarios", "nodes", "steps"} == {"scenarios"}:
+            message, hint = "this holds test scenarios, not a workflow", "run them with `dsl2graph test`"
+            raise Unreadable(error("no-workflow", root["scenarios"].key_place, message, hint))
         keys, nodes = read(WorkflowKeys, root, "a workflow", problems)
         if not keys:
             return None

@@ -6,7 +6,7 @@ from such a set, so nested loops need no repeated passes.
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Literal, NamedTuple
@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 from dsl2graph.flow.steps import (
     BREAK,
     CONTINUE,
+    DEFAULT,
     END,
     FAILURES,
     FALSE,
@@ -63,8 +64,9 @@ class _Change(NamedTuple):
 
 
 class Paths:
-    def __init__(self, flow: Flow) -> None:
-        self.flow = flow
+    def __init__(self, flow: Flow, exhaustive: Collection[Step] = ()) -> None:
+        """`exhaustive` are switches that never take their default link."""
+        self.flow, self._exhaustive = flow, exhaustive
         self.sites: list[Site] = []
         self.before: dict[Step, int] = {}  # for the steps that some path reaches
         self.at_end: dict[Body, int] = {}
@@ -185,6 +187,8 @@ class Paths:
         own = self._set(_own_writes(step, failed, ignored=step.ignores_failure and label == FAILURES[0]))
         if isinstance(step, Condition) and label in (TRUE, FALSE):
             return own.then(self._learnt(step.test, label == TRUE))
+        if step in self._exhaustive and label == DEFAULT:
+            return own.then(_Change(0, self._by_how["unset"] | self._by_how["null"]))
         if isinstance(step, Switch) and not failed:
             return own.then(self._null_allowed(step.value))
         if failed or not step.bodies:

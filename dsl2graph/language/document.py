@@ -10,7 +10,7 @@ import yaml
 
 from dsl2graph import limits
 from dsl2graph.language.slips import diagnose_syntax, unquoted_template
-from dsl2graph.language.source import Place, Problem, Source, Span, error, warning
+from dsl2graph.language.source import Path, Place, Problem, Source, Span, error, warning
 from dsl2graph.values import Mismatch, to_data
 
 MOST_REPAIRS = 20
@@ -102,6 +102,17 @@ def from_data(data: Mapping[str, Any]) -> Node:
         if isinstance(value, Mapping | list | tuple):
             pending += [(item, depth + 1) for item in (value.values() if isinstance(value, Mapping) else value)]
     return Node(_plain(data), Place(), Place(), {})
+
+
+def paths_in(data: Any) -> Iterator[Path]:
+    """The path to every value, in written order."""
+    pending: list[tuple[Path, Any]] = [((), data)]
+    while pending:
+        path, value = pending.pop()
+        yield path
+        if isinstance(value, dict | list):
+            parts = value.items() if isinstance(value, dict) else enumerate(value)
+            pending += reversed([((*path, key), part) for key, part in parts])
 
 
 def _plain(value: Any) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import dsl2graph
+from dsl2graph.cli import main
 
 _, *PARTS = re.split(r"^=== (.*)\n", Path(__file__).with_name("mistakes.txt").read_text(encoding="utf-8"), flags=re.M)
 CASES = dict(zip(PARTS[::2], PARTS[1::2], strict=True))
@@ -74,3 +75,20 @@ assert dsl2graph.check({"name": "t", "nodes": steps}) == []
 assert not [name for name in sys.modules if name.startswith(("langgraph", "langchain"))]
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_dict_s_problems_come_in_written_order():
+    nodes = [{"id": f"s{n}", "value": n} for n in range(11)]
+    nodes[2] = {"id": "a", "tool": "nope", "params": {"x": "{{ unset }}"}}
+    nodes[10] = {"id": "b", "prompt": "{{ unset }}", "colour": 1}
+    found = dsl2graph.check({"name": "t", "output_key": "unset", "nodes": nodes, "colour": 1})
+    paths = ["output_key", "nodes[2].tool", "nodes[2].params.x", "nodes[10].prompt", "nodes[10].colour", "colour"]
+    assert [each.path for each in found] == paths
+
+
+@pytest.mark.parametrize("command", ["run", "draw"])
+def test_scenarios_given_as_a_workflow_point_to_the_test_command(command, tmp_path, capsys):
+    (file := tmp_path / "main.test.yml").write_text("scenarios: [{name: it runs}]")
+    assert main([command, str(file)]) == 2
+    said = capsys.readouterr().err
+    assert "`dsl2graph test`" in said and said.count("error[") == 1

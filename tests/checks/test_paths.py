@@ -3,6 +3,8 @@
 import itertools
 import random
 
+import pytest
+
 import dsl2graph
 
 ROUNDS = 250
@@ -50,3 +52,37 @@ def test_a_workflow_with_no_warning_of_an_unset_name_never_meets_one():
         for inputs in INPUTS:
             graph.invoke(inputs)
     assert ran > ROUNDS / 10
+
+
+KIND = {"enum": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("field", "more", "value", "cases", "codes"),
+    [
+        (KIND, {}, "answer.kind", ["a", "b"], set()),
+        ("boolean", {}, "answer.kind", ["True", "false"], set()),
+        ("integer", {}, "answer.kind > 1", ["true", "false"], set()),
+        (KIND, {"on_error": "ignore"}, "steps.ask.ok", ["true", "false"], set()),
+        (KIND | {"required": False}, {}, "answer.kind", ["a", "b", "null"], set()),
+        (KIND | {"required": False}, {}, "answer.kind", ["a", "b"], {"maybe-unset"}),
+        (KIND, {"on_error": "ignore"}, "answer.kind", ["a", "b"], {"maybe-unset", "maybe-null"}),
+        (KIND, {}, "answer.kind", ["a"], {"maybe-unset", "missing-case"}),
+        ("string", {}, "answer.kind", ["a", "b"], {"maybe-unset"}),
+    ],
+)
+def test_a_name_is_set_after_a_switch_that_sets_it_for_every_value(field, more, value, cases, codes):
+    nodes = [
+        {"id": "ask", "prompt": "Sort", "output_schema": {"kind": field}, "store_to": "answer"} | more,
+        {"id": "route", "switch": value, "cases": {case: {"id": case, "value": 1, "store_to": "x"} for case in cases}},
+        {"id": "use", "value": "{{ x }}"},
+    ]
+    assert {each.code for each in dsl2graph.check({"name": "t", "nodes": nodes})} == codes
+
+
+def test_such_a_switch_hides_no_name_that_one_case_leaves_unset():
+    cases = {"a": {"id": "a", "value": 1, "store_to": "x"}, "b": []}
+    nodes = [{"id": "route", "switch": "kind", "cases": cases}, {"id": "use", "value": "{{ x }}"}]
+    assert [each.code for each in dsl2graph.check({"name": "t", "inputs": {"kind": KIND}, "nodes": nodes})] == [
+        "maybe-unset"
+    ]
