@@ -109,6 +109,11 @@ def test_get_gives_status_headers_and_data(tools, site, call):
     ("kind", "content", "body"),
     [
         ("text/html; charset=gbk", "你好".encode("gbk"), "你好"),
+        ("text/html; charset=GB2312", "镕€".encode("gb18030"), "镕€"),
+        ("text/html", '<meta charset="gbk">你好'.encode("gbk"), '<meta charset="gbk">你好'),
+        ("text/html; charset=utf-8", "<meta charset=gbk>你好".encode(), "<meta charset=gbk>你好"),
+        ("text/plain", "<meta charset=gbk>你好".encode(), "<meta charset=gbk>你好"),
+        ("text/plain; charset=hex", b"hi", "hi"),
         ("text/plain", b"[1]", "[1]"),
         ("text/plain; charset=nonsense", b"hi", "hi"),
         ("application/problem+json", b"\xef\xbb\xbf[1]", [1]),

@@ -1,5 +1,6 @@
 """The requests behind http.get and http.post."""
 
+import codecs
 import ipaddress
 import json
 import re
@@ -23,6 +24,8 @@ REDIRECTS = 10
 _PORTS = {"http": 80, "https": 443}
 _SET_BY_THE_CLIENT = {"host", "content-length", "transfer-encoding"}
 _CARRY_IPV4 = [ipaddress.ip_network(each) for each in ("::ffff:0:0/96", "64:ff9b::/96")]
+_META_CHARSET = re.compile(rb"""<meta\s[^<>]*charset\s*=\s*["']?(?!utf-?16)([\w-]+)""", re.IGNORECASE)
+_SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030"}  # as browsers read them, so pages use characters beyond the label
 _tls = cache(httpx.create_ssl_context)
 
 
@@ -148,11 +151,26 @@ def _content(response: httpx.Response, deadline: float) -> bytes:
     return bytes(content)
 
 
+def _charset(response: httpx.Response, content: bytes) -> str | None:
+    """The encoding that the header names, or else the page itself."""
+    named = response.charset_encoding
+    is_page = "html" in response.headers.get("content-type", "").lower()
+    if not named and is_page and (meta := _META_CHARSET.search(content[:4096])):
+        named = meta[1].decode()
+    try:
+        b"?".decode(named or "", "replace")  # some codecs are not for text
+        codec = codecs.lookup(named or "").name
+    except (LookupError, ValueError):
+        return named and "utf-8"
+    return _SUPERSETS.get(codec, codec)
+
+
 def _result(method: str, response: httpx.Response, content: bytes, secrets: Secrets) -> dict[str, Any]:
     status = response.status_code
     try:
-        errors = "replace" if response.charset_encoding or status >= 400 else "strict"
-        body = content.decode(response.encoding or "utf-8", errors).removeprefix("\ufeff")
+        charset = _charset(response, content)
+        errors = "replace" if charset or status >= 400 else "strict"
+        body = content.decode(charset or "utf-8", errors).removeprefix("\ufeff")
     except UnicodeDecodeError:
         raise CallError(f"the status is {status}, but the body is not UTF-8 and names no charset", "never") from None
     if "json" in response.headers.get("content-type", "").lower():
