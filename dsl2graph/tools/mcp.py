@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import json
 import os
 import sys
 import threading
@@ -127,11 +128,19 @@ class _Connection:
 
 def _output(tool: Tool, result: CallToolResult) -> Any:
     data, schema = result.structured_content, tool.output_schema or {}
-    if data is not None:
-        # The protocol wants an object, so the Python servers wrap anything else, and mark that in these two ways.
-        is_wrapped = schema.get("x-fastmcp-wrap-result") or schema.get("title", "").endswith("Output")
-        return data["result"] if is_wrapped and isinstance(data, dict) and list(data) == ["result"] else data
     texts = [block.text for block in result.content if isinstance(block, TextContent)]
+    if data is not None:
+        # The protocol wants an object, so the Python servers wrap anything else. Not all of them mark the wrapper,
+        # but they leave it out of the text.
+        is_wrapped = isinstance(data, dict) and list(data) == list(schema.get("properties", ())) == ["result"]
+        return data["result"] if is_wrapped and not any(_spells(text, data) for text in texts) else data
     if len(texts) < len(result.content):
         return [block.model_dump(mode="json", exclude_none=True) for block in result.content]
     return "\n".join(texts) if texts else None
+
+
+def _spells(text: str, data: Any) -> bool:
+    try:
+        return bool(json.loads(text) == data)
+    except (ValueError, RecursionError):
+        return False

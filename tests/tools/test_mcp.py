@@ -124,3 +124,37 @@ def test_a_workflow_calls_it_and_falls_back_on_its_error(shop, folder, call):
         outputs: [quote]
     """)
     assert call(dsl2graph.compile(folder / "order.yaml"), "invoke", {}) == {"quote": {"item": "tea", "total": 3}}
+
+
+SDK_SERVER = """
+from mcp.server.mcpserver import MCPServer
+from pydantic import BaseModel
+
+server = MCPServer("sdk")
+
+class Verdict(BaseModel):
+    result: int
+
+@server.tool()
+def total() -> int:
+    return 3
+
+@server.tool()
+def rows(count: int) -> list[str]:
+    return ["茶"] * count
+
+@server.tool()
+def verdict() -> Verdict:
+    return Verdict(result=3)
+
+server.run()
+"""
+
+
+def test_a_server_on_the_official_sdk_gives_what_its_functions_return(tmp_path):
+    (tmp_path / "server.py").write_text(SDK_SERVER, encoding="utf-8")
+    (tmp_path / "pyproject.toml").write_text('[tool.dsl2graph.mcp.sdk]\ncommand = "python"\nargs = ["server.py"]')
+    tools = toolbox(Project.find(tmp_path))
+    assert tools.call("sdk.total", {}).data == 3
+    assert [tools.call("sdk.rows", {"count": count}).data for count in range(3)] == [[], ["茶"], ["茶", "茶"]]
+    assert tools.call("sdk.verdict", {}).data == {"result": 3}
