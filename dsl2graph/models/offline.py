@@ -16,7 +16,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field, PrivateAttr
 
 from dsl2graph.models.simulation.answers import simulated_data, simulated_report, simulated_text
-from dsl2graph.models.simulation.tool_use import next_call
+from dsl2graph.models.simulation.tool_use import next_call, spoken_name
 from dsl2graph.models.structured import as_object, request_for
 from dsl2graph.values import to_data, to_text
 
@@ -104,6 +104,8 @@ def _simulated(messages: list[BaseMessage], options: Mapping[str, Any]) -> AIMes
     if schema := options.get("output_schema"):
         prompt = prompt.removesuffix(request_for(schema)).rstrip()
         return AIMessage(to_text(simulated_data(as_object(schema), prompt, results[-1][1] if results else None)))
+    names = {tool["name"]: spoken_name(tool) for tool in tools}
+    results = [(names.get(name, name), output) for name, output in results]
     return AIMessage(simulated_report(prompt, results, failed) if results else simulated_text(prompt))
 
 

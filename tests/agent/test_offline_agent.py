@@ -69,6 +69,7 @@ TASKS = [
     ("will it rain in oslo tomorrow", [("weather.query", {"city": "oslo"})], "clear"),
     ("我的快递 SF1234 到哪了", [("查快递", {"单号": "SF1234"})], "已签收"),
     ("What is 17 plus 25.5?", [("add", {"a": 17, "b": 25.5})], "42.5"),
+    ("快递 SF1234 还要多少天", [("查快递", {"单号": "SF1234"})], "已签收"),
     ("3加4等于多少", [("add", {"a": 3, "b": 4})], "7"),
     ("Convert 1,200 dollars to JPY", [("convert_currency", {"amount": 1200, "to": "JPY"})], "converted"),
     ("Where is order A-1001?", [("order_status", {"order_id": "A-1001"})], "shipped"),
@@ -95,3 +96,14 @@ def test_it_never_picks_a_built_in_tool_with_side_effects(agent, tmp_path, task)
 
 def test_it_never_loops(agent):
     assert agent.run(" ".join(task for task, _, _ in TASKS)).success
+
+
+def test_asking_how_much_lists_nothing_when_the_task_names_another_tool():
+    @tool
+    def 汇率(货币: str) -> float:
+        """查询某种货币的汇率"""
+        return 7.1
+
+    result = Agent("offline", ["file.list", 汇率]).run("美元的汇率是多少？")
+    assert [(each["name"], each["arguments"]) for each in result.tool_calls] == [("汇率", {"货币": "美元"})]
+    assert "汇率 返回：7.1" in result.answer

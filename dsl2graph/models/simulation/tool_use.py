@@ -58,7 +58,9 @@ def next_call(
     task, called = _Task.read(text), {name for name, _ in results}
     said = set(meanings(task.prose))
     implied = set(meanings(f"{'read file ' * bool(task.files)}{'get url ' * bool(task.urls)}"))
-    if "count" in said and not task.files and not task.quoted:
+    named = [name for name in map(_name, tools) if name & said]
+    is_about_something_else = named and not any("list" in name for name in named)  # as in "汇率是多少"
+    if "count" in said and not task.files and not task.quoted and not is_about_something_else:
         implied.add("list")  # things are counted by listing them
     for tool in tools:
         if tool["name"] in called:
@@ -90,8 +92,15 @@ def _is_asked_for(tool: Schema, said: set[str]) -> bool:
     return _name(tool) <= said or len((_name(tool) | _described(tool)) & said) > 1
 
 
+def spoken_name(tool: Schema) -> str:
+    """A name in another script is offered as a digest, and stands at the start of the description instead."""
+    offered, is_mapped = re.subn(r"_[0-9a-f]{8}$", "", tool["name"])
+    real = re.match(r"([^\s:]+):", tool.get("description", "")) if is_mapped else None
+    return real[1] if real and not real[1].isascii() else offered
+
+
 def _name(tool: Schema) -> set[str]:
-    return set(meanings(re.sub(r"_[0-9a-f]{8}$", "", tool["name"])))
+    return set(meanings(spoken_name(tool)))
 
 
 def _described(tool: Schema) -> set[str]:
