@@ -51,16 +51,13 @@ class Arranger:
 
     def delete(self, step: str) -> None:
         """With the steps that run only as a part of it."""
-        doomed = self.outline.within(step)
-        if len(doomed) == len(self.outline.drafts):
+        if len(self.outline.within(step)) == len(self.outline.drafts):
             raise InputError("A workflow needs at least one step. Add another before you delete this one.")
         had_start = "entry_step" in self.outline.keys
-        self._detach(step)
-        for inner in doomed:
-            if inner in self.outline.drafts:
-                self._erase(inner)
-        if not had_start and self._first_step() == next(iter(self.outline.drafts)):
-            self.put(None, "entry_step", None)
+        self._check_jump_is_kept(step)
+        self._take_out(step)
+        if not had_start:
+            self._drop_needless_start()
 
     def move(self, step: str, spot: Spot) -> None:
         outline = self.outline
@@ -74,6 +71,7 @@ class Arranger:
                 return
             spot = Spot(spot.step, ("branches", index - sum(is_own[:index])))
         home = outline.home(step)
+        self._check_jump_is_kept(step)
         self._detach(step)
         self.put(step, "then", None)
         written: Any = None
@@ -84,6 +82,8 @@ class Arranger:
                 self.script, written = self.script.cut(path)
             self._erase(step)
         self._attach(step, written, spot)
+        if "entry_step" not in outline.keys:
+            self._drop_needless_start()
         for each in self.outline.mentions:  # in a list, the written order decides what an arm means
             has_turned = (each.owner, each.id) in (members - jumps if each.is_jump else jumps - members)
             if has_turned and each.role == "arm" and each.id != step:
@@ -173,6 +173,32 @@ class Arranger:
         if self._first_step() != step:
             self.script = self.script.set(("entry_step",), step)
 
+    def _drop_needless_start(self) -> None:
+        if self._first_step() == next(iter(self.outline.drafts)):
+            self.put(None, "entry_step", None)
+
+    def _take_out(self, step: str) -> None:
+        doomed = self.outline.within(step)
+        self._detach(step)
+        for inner in doomed:
+            if inner in self.outline.drafts:
+                self._erase(inner)
+
+    def _check_jump_is_kept(self, step: str) -> None:
+        """In a list, an arm cannot jump forward by itself. Without its step, the run would silently go another way."""
+        outline, then = self.outline, self.outline.draft(step).then
+        if outline.is_mapping or not then or then[-1].in_place or len(outline.within(step)) == len(outline.drafts):
+            return
+        target, trial = then[-1].id, Arranger(outline)
+        trial._take_out(step)
+        meant = {(source, label, target if to == step else to) for source, label, to in outline.ways}
+        kept = {*trial.outline.drafts, *EXITS}
+        if any({source, to} <= kept for source, _, to in meant ^ trial.outline.ways):
+            raise InputError(
+                f"`{step}` leads on to `{target}`, and without it the run would go another way. "
+                "Add a step after it to take that over, or first change its “Then go to”."
+            )
+
     def _detach(self, step: str) -> None:
         """Lead whatever led to a step past it. The step itself stays written."""
         outline = self.outline
@@ -200,7 +226,7 @@ class Arranger:
                 self.script = self.script.set(each.path, then[0])
             else:
                 self.drop(each)
-        if self._first_step() == step and (outline.is_mapping or "entry_step" in outline.keys):
+        if self._first_step() == step and (outline.is_mapping or then or "entry_step" in outline.keys):
             others = [each for each in outline.drafts if each not in inside] or [step]
             self._start_at(others[0] if successor in EXITS else successor)
 
@@ -212,14 +238,21 @@ class Arranger:
         return any(each.role == "arm" and not each.is_jump for each in self.outline.naming(target))
 
     def _hand_back(self, step: str, target: str) -> None:
-        """A step's jump passes to the one written before it."""
-        outline, path = self.outline, self.outline.path(step)
-        if not isinstance(path[-1], int) or ((home := outline.home(step)) and home.arm == path):
+        """A step's jump passes to the one written before it, or to the arm that it is alone in."""
+        outline, path, home = self.outline, self.outline.path(step), self.outline.home(step)
+        is_alone = home and [each for each in outline.mentions if each.arm == home.arm] == [home]
+        if home and is_alone and home.role == "arm" and target != step and self._can_end_arm(target, home.owner):
+            self.insert_after(home, target)
+        if not isinstance(path[-1], int) or is_alone:
             return
         before = next(
             (each for each in outline.drafts.values() if each.node.place.path == (*path[:-1], path[-1] - 1)), None
         )
-        if before and not before.then and outline.successor(before.id) == step:
+        if not before or before.then or any(each.owner == before.id for each in outline.naming(step)):
+            return
+        ways = {(label, to) for source, label, to in outline.ways if source == before.id}
+        labels = {label for label, to in ways if to == step}
+        if labels and all(to == step for label, to in ways if label in labels):  # in each arm that it stands in
             self.put(before.id, "then", target)
 
     def _erase(self, step: str) -> None:

@@ -138,6 +138,16 @@ class Outline:
         target = body.by_node[target].id if target in body.by_node else target
         return self.exits(step)[0] if target == step else target
 
+    @cached_property
+    def ways(self) -> set[tuple[str, str, str]]:
+        """Every link: its step, its label and where it leads."""
+        return {
+            (step.id, label, body.by_node[target].id if target in body.by_node else target)
+            for body in {id(body): body for _, body, _ in self._placed.values()}.values()
+            for step in body.steps
+            for label, target in step.links.items()
+        }
+
     def within(self, step: str) -> list[str]:
         """The step, and those that run only as a part of it."""
         found = [step]

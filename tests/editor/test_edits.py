@@ -127,6 +127,57 @@ def test_a_move_that_would_turn_an_arm_into_a_jump_back_is_refused():
         edit(shipped("retry_and_fallback"), "move", step="live_rate", to="convert")
 
 
+LEAVING = [("delete", {}), ("move", {"to": "z"})]
+
+
+@pytest.mark.parametrize(("do", "where"), LEAVING)
+@pytest.mark.parametrize("target", ["end", "a"])
+@pytest.mark.parametrize("arm", ["{id: b, value: 1, then: @}", "[{id: b, value: 1, then: @}]"])
+def test_an_arm_takes_over_the_jump_of_its_only_step(do, where, target, arm):
+    text = f"{LIST}  - {{id: test, condition: true, on_true: {arm.replace('@', target)}}}\n  - {{id: z, value: 1}}\n"
+    assert f"on_true: [{target}]" in edit(text, do, step="b", **where)
+
+
+@pytest.mark.parametrize(("do", "where"), LEAVING)
+def test_the_run_starts_where_the_first_step_jumped(do, where):
+    text = f"{LIST}    then: z\n  - {{id: b, value: 1, then: end}}\n  - {{id: z, value: 1, then: b}}\n"
+    assert "entry_step: z" in edit(text, do, step="a", **where)
+
+
+@pytest.mark.parametrize(("do", "where"), LEAVING)
+def test_a_jump_that_nothing_can_take_over_is_not_dropped(do, where):
+    text = f"""{LIST}\
+  - {{id: test, condition: true, on_true: {{id: b, value: 1, then: z}}}}
+  - {{id: pay, value: 1}}
+  - {{id: z, value: 1}}
+"""
+    with pytest.raises(InputError, match="`b` leads on to `z`"):
+        edit(text, do, step="b", **where)
+    assert "then" not in edit(text.replace("then: z", "then: pay"), do, step="b", **where)
+    assert "then: z" in edit(edit(text, "add", kind="transform", step="b"), do, step="b", **where)
+
+
+def test_a_condition_takes_over_the_jump_that_follows_it_but_not_that_of_one_arm():
+    text = f"""{LIST}\
+  - {{id: test, condition: true, on_true: ARM}}
+  - {{id: b, value: 1, then: z}}
+  - {{id: pay, value: 1}}
+  - {{id: z, value: 1}}
+"""
+    assert "on_true: a, then: z}" in edit(text.replace("ARM", "a"), "delete", step="b")
+    with pytest.raises(InputError, match="`b` leads on to `z`"):
+        edit(text.replace("ARM", "b"), "delete", step="b")
+
+
+def test_a_step_in_two_arms_does_not_take_over_a_jump_that_follows_only_one():
+    kept = f"""{LIST}\
+  - {{id: one, condition: true, on_true: shared}}
+  - {{id: two, condition: true, on_true: shared}}
+  - {{id: shared, value: 1}}
+"""
+    assert edit(kept + "  - {id: z, value: 1, then: end}\n", "delete", step="z") == kept
+
+
 def test_deleting_a_condition_does_not_leave_its_steps_to_run_unasked():
     after = edit(shipped("ticket_triage"), "delete", step="is_refund")
     assert "billing.refund" not in after and "id: approve" not in after and "id: note" in after
