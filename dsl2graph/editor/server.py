@@ -1,6 +1,7 @@
 """The editor's server. It listens on this machine alone, and answers only the browser that was given its token."""
 
 import json
+import os
 import secrets
 import socket
 from collections.abc import Callable
@@ -92,7 +93,8 @@ class Editor:
         try:
             return _json(await run_in_threadpool(call, **await request.json()))
         except (InputError, SetupError, WorkflowError, Unreadable, json.JSONDecodeError) as error:
-            return _json({"error": str(error)}, 409 if isinstance(error, Conflict) else 400)
+            message = str(error).removeprefix(f"{self.file.path.parent}{os.sep}")
+            return _json({"error": message}, 409 if isinstance(error, Conflict) else 400)
 
     def _open(self) -> dict[str, Any]:
         text, version = self.file.read()

@@ -159,6 +159,30 @@ def test_a_question_with_fields_is_a_form_and_steps_light_up_as_they_run(open_pa
     assert dsl2graph.Runner(workspace=folder).list()[0].outputs == {"order": {"amount": 2.5, "size": "M"}}
 
 
+def test_a_list_is_entered_as_lines_even_if_the_first_starts_with_a_bracket(open_page):
+    page = open_page("t", "name: t\ninputs: {tickets: array}\nnodes: [{id: a, value: '{{ tickets[0] }}!'}]")
+    press(page, "Try it")
+    control(page, "Tickets").fill("[1, 2,, 3]")
+    press(page, "Run")
+    expect(page.locator("#trying .error")).to_have_text(re.compile(r"^t\.yaml:2: tickets must be a list"))
+    control(page, "Tickets").fill("[urgent] No power\n[low] A dent")
+    press(page, "Run")
+    expect(page.locator("#trying .value", has_text="Result")).to_contain_text("[urgent] No power!")
+
+
+def test_the_focus_stays_in_the_panel_when_the_pressed_button_goes(open_page):
+    page = open_page("t", "name: t\nnodes: [{id: first, value: 1}, {id: second, value: 2}]")
+    choose(page, "second")
+    press(page, "Rename")
+    page.keyboard.type("last\n")
+    expect(page.locator("#form :focus")).to_have_text("+ Add step after")
+    press(page, "Delete")
+    expect(page.locator("#form :focus")).to_have_text("+ Add a first step")
+    for name in ("Try it", "Run", "‹ New run and earlier runs"):
+        press(page, name)
+    expect(page.locator("#trying :focus")).to_have_text("Run")
+
+
 def test_an_offline_run_that_can_act_needs_a_tick(open_page, folder):
     page = open_page("daily_report")
     press(page, "Try it")
@@ -187,9 +211,12 @@ def test_a_conflicting_save_loses_neither_version(open_page):
     page.path.write_text(theirs := page.path.read_text().replace("name: supervisor", "name: theirs"))
     press(page, "Save")
     expect(page.get_by_role("dialog")).to_contain_text("changed by another program")
+    with page.expect_response("**/api/save"):
+        page.keyboard.press("Control+s")
     assert page.path.read_text() == theirs
     press(page, "Load the other version")
     expect(control(page, "Title")).to_have_value("theirs")
+    expect(page.locator("dialog")).to_have_count(0)
     press(page, "Undo")
     expect(control(page, "Title")).to_have_value("mine")
     assert "name: mine" in save(page)

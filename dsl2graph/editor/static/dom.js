@@ -55,7 +55,8 @@ export function including(options, value) {
 
 export const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
 
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** With a capital, unless it starts with a file's name. */
+export const sentence = (text) => (/^\S+\.\w+:/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1));
 
 /** A message, with its `names` set apart. */
 export const worded = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));

@@ -40,6 +40,9 @@ export function focus() {
   (body.querySelector(".field :is(textarea, input, select)") ?? body.querySelector("button"))?.focus();
 }
 
+/** For when the button that was pressed is gone. */
+const focusHead = () => head.querySelector(".buttons button")?.focus();
+
 export function show(next) {
   blocked.hidden = Boolean(next);
   body.disabled = !next;
@@ -190,13 +193,17 @@ function moveDialog() {
 function renameDialog() {
   const box = h("input", { value: form.step, autocomplete: "off", onfocus: () => box.select() });
   const help = "Other steps know this one by its id. Every link and value that uses it changes too.";
-  dialog(`Rename ${form.title}`, labelled("Id", box, help), "Rename", () => page.edit({ do: "rename", step: form.step, name: box.value }));
+  dialog(`Rename ${form.title}`, labelled("Id", box, help), "Rename", async () => {
+    await page.edit({ do: "rename", step: form.step, name: box.value });
+    setTimeout(focusHead);
+  });
 }
 
 async function remove() {
   const { step, title, inside } = form;
   try {
     await page.edit({ do: "delete", step });
+    focusHead();
     const others = inside.length ? ` and ${counted(inside.length, "step")} within it` : "";
     notify(`Deleted “${title}”${others}.`, { label: "Undo", run: page.undo });
   } catch (error) {

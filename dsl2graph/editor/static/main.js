@@ -162,11 +162,13 @@ async function save() {
 }
 
 function offerReload(error) {
+  const title = "The file has changed";
+  if (document.querySelector(`dialog[aria-label="${title}"]`)) return; // Ctrl+S still works under it
   const advice = "You can load that version. Undo then brings yours back, and saving it replaces the other.";
   const href = URL.createObjectURL(new Blob([draft.text]));
   const download = button("Download mine", () => h("a", { href, download: file.name }).click());
   const body = [h("p", {}, error.message), h("p", {}, advice)];
-  dialog("The file has changed", body, "Load the other version", async () => load(await call("open")), download);
+  dialog(title, body, "Load the other version", async () => load(await call("open")), download);
 }
 
 function load({ text, version }) {

@@ -114,7 +114,8 @@ async function showRun(id) {
   const own = ++visit;
   openRun = id;
   const [summary, events] = [h(".stack.loose"), h(".events")];
-  const back = button("‹ New run and earlier runs", showStart, ".link");
+  const goBack = () => showStart().then(() => panel.querySelector("textarea, input, select, button")?.focus());
+  const back = button("‹ New run and earlier runs", goBack, ".link");
   const rows = new Map();
   let [seen, summaryLooks] = ["", ""];
   while (own === visit) {

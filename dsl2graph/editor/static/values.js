@@ -34,7 +34,7 @@ export function entry(label, field, value, required) {
   if (field.type === "array") {
     const isSimple = (value ?? []).every?.((item) => (typeof item === "string" || field.items) && !/^$|\n/.test(asText(item)));
     if (isSimple) control.value = (value ?? []).map((item) => asText(item)).join("\n");
-    const read = () => (/^\s*\[/.test(control.value) ? control.value : control.value.split("\n").filter((line) => line.trim()));
+    const read = () => (/^\s*\[.*\]\s*$/s.test(control.value) ? control.value : control.value.split("\n").filter((line) => line.trim()));
     return made(control, () => (control.value || field.default !== null ? read() : undefined), "One on each line, or a JSON list.");
   }
   const isBlank = () => !control.value && !(field.type === "string" && field.default);
