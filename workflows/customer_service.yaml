@@ -1,7 +1,7 @@
 name: customer_service
 description: Sort a customer's message, and answer it from the order record or the help pages.
 inputs:
-  message: {type: string, default: Where is my order? It has not arrived yet.}
+  message: {type: string, default: "Where is my order? It has not arrived yet."}
   order_id: {type: string, default: A-1001}
 # In a mapping, each step names the next.
 steps:

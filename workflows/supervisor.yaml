@@ -1,7 +1,7 @@
 name: supervisor
 description: A supervisor hands each request to the specialist who can look up the answer.
 inputs:
-  request: {type: string, default: What is the weather in Lisbon?}
+  request: {type: string, default: "What is the weather in Lisbon?"}
 agents:
   forecaster:
     description: Answers questions about the weather in a city.

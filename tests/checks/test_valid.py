@@ -50,3 +50,9 @@ def test_is_clean_as_yaml_json_and_dict(case):
 def test_runs(case):
     model = Echo(replies=copy.deepcopy(case.get("replies", {})))
     assert dsl2graph.compile("main.yaml", model=model).invoke(case.get("inputs", {})) == case["outputs"]
+
+
+def test_shipped_workflows_also_load_in_the_pure_python_parser():
+    """It refuses a `?` in unquoted text within braces, and is all that some platforms have."""
+    files = list((Path(__file__).parents[2] / "workflows").rglob("*.y*ml"))
+    assert files and all(yaml.load(file.read_text(encoding="utf-8"), yaml.BaseLoader) for file in files)
