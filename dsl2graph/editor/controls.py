@@ -68,7 +68,9 @@ def written(control: str, entered: Any, old: Any) -> Any:
     return None if entered in ("", None) else _WRITERS.get(control, lambda entered, _: entered)(entered, old)
 
 
-def _data(text: str, _: Any = None) -> Any:
+def _data(text: str, old: Any = None) -> Any:
+    if isinstance(old, str) and _data(old) != old:  # it was quoted to be text, such as a postcode
+        return text
     with suppress(ValueError, RecursionError):
         json.dumps(value := json.loads(text), allow_nan=False)
         return text if value is None or isinstance(value, str) else value
@@ -86,8 +88,9 @@ def _pairs(text: str, old: Any) -> Any:
     if _LONE_TAG.fullmatch(text.strip()):
         return text.strip()
     pairs = [(name.strip(), item.strip()) for name, _, item in (line.partition(":") for line in _filled(text))]
-    kept = {(name, to_text(item)): item for name, item in old.items()} if isinstance(old, dict) else {}
-    return {name: kept.get((name, item), _data(item)) for name, item in pairs} or None
+    old = old if isinstance(old, dict) else {}
+    kept = {(name, to_text(item)): item for name, item in old.items()}
+    return {name: kept.get((name, item), _data(item, old.get(name))) for name, item in pairs} or None
 
 
 def _filled(text: str) -> list[str]:

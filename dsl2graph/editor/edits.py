@@ -78,7 +78,9 @@ class _Edits(Arranger):
         return step
 
     def on_unset(self, step: str | None, path: Path) -> str | None:
-        self.remove(self.outline.place(step, path))
+        place = self.outline.place(step, path)
+        self._refuse_if_steps_are_written_in(place)
+        self.remove(place)
         return step
 
     def on_link(self, step: str, path: Path, index: int, target: str) -> str:
@@ -91,11 +93,11 @@ class _Edits(Arranger):
             self.script = self.script.set(mentions[index].path, target)
         elif mentions and target not in ("", "retry", "ignore"):
             self.insert_after(mentions[-1], target)
-        elif any(each.in_place for each in mentions):
-            raise InputError("Steps are written here. Delete or move them first.")
         elif target:
+            self._refuse_if_steps_are_written_in(arm)
             self.script = self.script.set(arm, target)
         elif len(path) == 1:
+            self._refuse_if_steps_are_written_in(arm)
             self.put(step, str(path[0]), None)
         return step
 
@@ -122,6 +124,10 @@ class _Edits(Arranger):
     def on_rename(self, step: str, name: str) -> str:
         self.script, new = renamed(self.outline, step, name)
         return new
+
+    def _refuse_if_steps_are_written_in(self, arm: Path) -> None:
+        if any(each.in_place and each.arm == arm for each in self.outline.mentions):
+            raise InputError("Steps are written here. Delete or move them first.")
 
     def _place_early(self, place: Path, value: Any) -> None:
         """A new `inputs` goes above the steps."""

@@ -178,6 +178,19 @@ def test_a_step_in_two_arms_does_not_take_over_a_jump_that_follows_only_one():
     assert edit(kept + "  - {id: z, value: 1, then: end}\n", "delete", step="z") == kept
 
 
+def test_text_that_looks_like_a_number_stays_text_when_it_is_changed():
+    for written, entered in [('"10115"', "10117"), ('{zip: "10115"}', "zip: 10117"), ("10115", "10117")]:
+        text = LIST.replace("value: 1", f"value: {written}")
+        assert enter(text, "a", "Value", entered) == text.replace("10115", "10117")
+
+
+def test_removing_a_case_does_not_silently_delete_the_steps_written_in_it():
+    text = f"{LIST}  - {{id: pick, switch: steps.a.output, cases: {{x: {{id: b, value: 1}}, y: end}}}}\n"
+    with pytest.raises(InputError, match="Delete or move them first"):
+        edit(text, "unset", step="pick", path=["cases", "x"])
+    assert edit(text, "unset", step="pick", path=["cases", "y"]) == text.replace(", y: end", "")
+
+
 def test_deleting_a_condition_does_not_leave_its_steps_to_run_unasked():
     after = edit(shipped("ticket_triage"), "delete", step="is_refund")
     assert "billing.refund" not in after and "id: approve" not in after and "id: note" in after

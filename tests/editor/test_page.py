@@ -183,6 +183,15 @@ def test_the_focus_stays_in_the_panel_when_the_pressed_button_goes(open_page):
     expect(page.locator("#trying :focus")).to_have_text("Run")
 
 
+def test_a_name_that_is_empty_or_taken_while_it_is_typed_loses_nothing(open_page):
+    inputs = "inputs:\n  rows: {type: array, items: number}\n  old: {type: object, properties: {x: string}}\n"
+    page = open_page("t", text := f"name: t\n{inputs}nodes: [{{id: a, value: 1}}]\n")
+    for name in ("", "rows", "rows_seen"):
+        with page.expect_response("**/api/edit"):
+            control(page, "Name").nth(1).fill(name)
+    assert save(page) == text.replace("old", "rows_seen")
+
+
 def test_an_offline_run_that_can_act_needs_a_tick(open_page, folder):
     page = open_page("daily_report")
     press(page, "Try it")

@@ -160,10 +160,12 @@ function fieldRows(rows, context, hasDefaults, onchange) {
       onchange(true);
     };
     const kind = menu(kinds, row.kind, chooseKind, { "aria-label": "Kind" });
+    const taken = h("p.problem.warning", { hidden: true }, "Another field has this name.");
     const card = h(
       ".card.stack",
-      {},
+      { oninput: () => (taken.hidden = !isTaken(row, rows)) },
       h(".row", {}, beside("name", "Name"), crossButton("Remove this field", remove)),
+      taken,
       h("label.beside", {}, "Kind", kind),
       choices,
       hasDefaults && beside("default", "Default"),
@@ -179,12 +181,19 @@ function fieldRows(rows, context, hasDefaults, onchange) {
   return h(".stack", {}, list, button(hasDefaults ? "+ Add an input" : "+ Add a field", add, ".link"));
 }
 
-/** Each row says what it was last sent as, so that a renamed field keeps what the form does not show. */
+const isTaken = (row, rows) => rows.some((other) => other !== row && other.was && other.was === row.name.trim());
+
+/**
+ * Each row says what it was last sent as, so that a renamed field keeps what the form does not show.
+ * It goes by that name while its new one is empty or taken, as a half-typed name may be.
+ */
 const sender = (rows, send) => (now) =>
   send(() => {
-    const sent = structuredClone(rows);
-    for (const row of rows) row.was = row.name.trim();
-    return sent;
+    return rows.map((row) => {
+      const sent = { ...row, name: (!isTaken(row, rows) && row.name.trim()) || row.was || "" };
+      row.was = sent.name;
+      return sent;
+    });
   }, now);
 
 function fields(field, context) {
