@@ -59,6 +59,8 @@ def to_text(value: Any) -> str:
     """A value as it prints in text."""
     if isinstance(value, str):
         return value
+    if type(value) is int:  # which the encoder is ten times slower at
+        return str(value)
     return "" if value is None else json.dumps(value, ensure_ascii=False)
 
 
