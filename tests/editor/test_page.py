@@ -192,6 +192,16 @@ def test_a_name_that_is_empty_or_taken_while_it_is_typed_loses_nothing(open_page
     assert save(page) == text.replace("old", "rows_seen")
 
 
+def test_arrow_keys_look_through_a_menu_without_choosing_what_they_pass(open_page):
+    page = open_page("t", text := "name: t\nnodes: [{id: a, tool: file.write, params: {path: x, content: y}}]\n")
+    choose(page, "a")
+    control(page, "Tool").press("ArrowDown")
+    expect(page.locator("select:open")).to_have_count(1)
+    for key in ("ArrowDown", "ArrowUp", "Enter"):
+        page.keyboard.press(key)
+    assert save(page) == text
+
+
 def test_an_offline_run_that_can_act_needs_a_tick(open_page, folder):
     page = open_page("daily_report")
     press(page, "Try it")

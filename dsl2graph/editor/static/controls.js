@@ -1,7 +1,7 @@
 // The controls of a step's form. Each takes a field from the server and a context, and gives its elements.
 // What an entry means, and how it is written, is the server's business (controls.py).
 
-import { asText, button, crossButton, fill, h, including, labelled, menu, newId } from "./dom.js";
+import { asText, button, crossButton, fill, h, including, labelled, menu, newId, openOnArrow } from "./dom.js";
 
 const option = (value, label = value) => ({ value, label });
 
@@ -25,9 +25,7 @@ function inserter(box, label, context, written) {
     holder.selectedIndex = 0;
   };
   holder.onfocus = holder.onpointerdown = refill;
-  holder.onkeydown = (event) => {
-    if (event.key.startsWith("Arrow")) event.preventDefault(), holder.showPicker(); // or it would insert the first
-  };
+  holder.onkeydown = openOnArrow;
   holder.onchange = () => {
     const chosen = variableOptions(context)[holder.value - 1];
     holder.selectedIndex = 0;

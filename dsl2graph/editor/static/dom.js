@@ -33,9 +33,14 @@ export function labelled(label, control, help = "") {
   return h(".field", {}, h("label", { htmlFor: control.id }, label), control, help && h("p.help", {}, worded(help)));
 }
 
+/** Otherwise an arrow key chooses each option that it passes, and each choice is an edit. */
+export function openOnArrow(event) {
+  if (event.key.startsWith("Arrow")) event.preventDefault(), event.target.showPicker();
+}
+
 /** A menu of `{value, label, group}`, whose values may be of any type. `chosen()` gives the current one. */
 export function menu(options, value, onchoose, properties = {}) {
-  const select = h("select", { onchange: () => onchoose?.(select.chosen()), ...properties });
+  const select = h("select", { onchange: () => onchoose?.(select.chosen()), onkeydown: onchoose && openOnArrow, ...properties });
   const groups = new Map();
   options.forEach((option, index) => {
     if (option.group && !groups.has(option.group)) {
