@@ -54,7 +54,7 @@ class Arranger:
         if len(self.outline.within(step)) == len(self.outline.drafts):
             raise InputError("A workflow needs at least one step. Add another before you delete this one.")
         had_start = "entry_step" in self.outline.keys
-        self._check_jump_is_kept(step)
+        self._check_routes_are_kept(step)
         self._take_out(step)
         if not had_start:
             self._drop_needless_start()
@@ -71,7 +71,7 @@ class Arranger:
                 return
             spot = Spot(spot.step, ("branches", index - sum(is_own[:index])))
         home = outline.home(step)
-        self._check_jump_is_kept(step)
+        self._check_routes_are_kept(step)
         self._detach(step)
         self.put(step, "then", None)
         written: Any = None
@@ -184,19 +184,26 @@ class Arranger:
             if inner in self.outline.drafts:
                 self._erase(inner)
 
-    def _check_jump_is_kept(self, step: str) -> None:
-        """In a list, an arm cannot jump forward by itself. Without its step, the run would silently go another way."""
-        outline, then = self.outline, self.outline.draft(step).then
-        if outline.is_mapping or not then or then[-1].in_place or len(outline.within(step)) == len(outline.drafts):
+    def _check_routes_are_kept(self, step: str) -> None:
+        """In a list, an arm cannot jump forward by itself. Without a step, the run might silently go another way."""
+        outline, gone = self.outline, self.outline.within(step)
+        if outline.is_mapping or len(gone) == len(outline.drafts):
             return
-        target, trial = then[-1].id, Arranger(outline)
+        trial = Arranger(outline)
         trial._take_out(step)
+        draft = outline.draft(step)
+        target = next((entry.id for entry in draft.then[-1:] if not entry.in_place), step)
         meant = {(source, label, target if to == step else to) for source, label, to in outline.ways}
         kept = {*trial.outline.drafts, *EXITS}
-        if any({source, to} <= kept for source, _, to in meant ^ trial.outline.ways):
+        # What led to it may go on where it did. Its arms may all have jumped, and so hidden the step that follows it.
+        onward = kept if draft.arms else {to for source, _, to in meant if source in gone}
+        led_in = {(source, label) for source, label, to in meant if to in gone}
+        added = {way for way in trial.outline.ways - meant if way[:2] not in led_in or way[2] not in onward}
+        if any({source, to} <= kept for source, _, to in added | meant - trial.outline.ways):
+            why = f"Steps jump back to `{step}`" if target == step else f"`{step}` leads on to `{target}`"
             raise InputError(
-                f"`{step}` leads on to `{target}`, and without it the run would go another way. "
-                "Add a step after it to take that over, or first change its “Then go to”."
+                f"{why}, and without it the run would go another way. "
+                "Add a step after it to take that over, or first change that jump."
             )
 
     def _detach(self, step: str) -> None:

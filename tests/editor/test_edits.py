@@ -157,6 +157,19 @@ def test_a_jump_that_nothing_can_take_over_is_not_dropped(do, where):
     assert "then: z" in edit(edit(text, "add", kind="transform", step="b"), do, step="b", **where)
 
 
+@pytest.mark.parametrize(("do", "where"), LEAVING)
+def test_a_step_that_others_jump_back_to_is_not_taken_from_under_them(do, where):
+    text = f"""{LIST}\
+  - {{id: first, condition: true, on_false: [second]}}
+  - {{id: b, value: 1}}
+  - {{id: second, condition: true, on_true: [end], on_false: [b]}}
+  - {{id: d, value: 1}}
+  - {{id: z, value: 1}}
+"""
+    with pytest.raises(InputError, match="jump back to `b`"):
+        edit(text, do, step="b", **where)
+
+
 def test_a_condition_takes_over_the_jump_that_follows_it_but_not_that_of_one_arm():
     text = f"""{LIST}\
   - {{id: test, condition: true, on_true: ARM}}
