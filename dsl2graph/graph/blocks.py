@@ -14,7 +14,7 @@ from langgraph.types import Interrupt
 from dsl2graph.events import StepEvent
 from dsl2graph.flow.steps import BREAK, CONTINUE, ERROR, LAST, Flow, Loop, Parallel, Step, SubWorkflow
 from dsl2graph.graph.bodies import FanOut, Member, Program
-from dsl2graph.graph.boundary import fit_inputs, initial_names, outputs_of
+from dsl2graph.graph.boundary import fit_inputs, given_names, initial_names, outputs_of
 from dsl2graph.graph.frame import Frame, Stopped
 from dsl2graph.graph.running import VISITS, Action, announce, position
 from dsl2graph.graph.stages import Graph, Stage
@@ -135,7 +135,9 @@ def sub_workflow(step: SubWorkflow, program: Program) -> Block:
         params = {name: template.evaluate(scope) for name, template in step.params.items()}
         inputs = fit_inputs(flow, params)
         with _inside(step, scope, event, params=params) as frame:
-            frame.outer = initial_names(flow) | {"output_dir": scope["output_dir"], **inputs, "inputs": inputs}
+            frame.outer = (
+                initial_names(flow) | {"output_dir": scope["output_dir"], **inputs} | given_names(flow, inputs)
+            )
             state = await program.run(frame, {}, inline=step.merged)
         return outputs_of(flow, Scope(state, frame), step.id)
 

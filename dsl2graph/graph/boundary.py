@@ -18,7 +18,12 @@ def fit_inputs(flow: Flow, given: Mapping[str, Any]) -> dict[str, Any]:
         fields = {"output_dir": {"type": "string"}} | fields
     schema = flow.inputs | {"properties": fields, "additionalProperties": False}
     inputs: dict[str, Any] = conform(to_data(dict(given)), schema, "the inputs")
-    return inputs | {name: [] for name in flow.lists if inputs.get(name, ...) is None}
+    return inputs
+
+
+def given_names(flow: Flow, inputs: dict[str, Any]) -> dict[str, Any]:
+    """What stands over the inputs' own names. A list that steps append to starts empty where its input is null."""
+    return {"inputs": inputs} | {name: [] for name in flow.lists if inputs.get(name, ...) is None}
 
 
 def initial_names(flow: Flow) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from dsl2graph.display.views import flow_view
 from dsl2graph.errors import InputError, StepError
 from dsl2graph.flow.steps import Flow, SubWorkflow
 from dsl2graph.graph.bodies import Program
-from dsl2graph.graph.boundary import initial_names, variables_of
+from dsl2graph.graph.boundary import given_names, initial_names, variables_of
 from dsl2graph.graph.frame import FRAME, Frame, RunContext, Stopped
 from dsl2graph.graph.stages import NO_RECURSION_LIMIT, compile_graph, node_name
 from dsl2graph.graph.starting import checked_inputs, checked_resume, declared_part, refuse_if_waiting
@@ -183,10 +183,10 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
         checkpointed = self.checkpointer is not False and bool(settings.get(CONFIG_KEY_CHECKPOINTER, self.checkpointer))
         if is_nested:  # the parent decides whether this is a resume, and its task is the same if so
             run_id = settings["checkpoint_ns"]
-            given = {RUN: run_id, "inputs": checked_inputs(plan.flow, declared_part(plan.flow, given))}
+            given = {RUN: run_id, **given_names(plan.flow, checked_inputs(plan.flow, declared_part(plan.flow, given)))}
         elif options.get("checked"):  # by the Runner, which keeps one run to a thread, and its own list of questions
             run_id = settings["thread_id"]
-            given = {RUN: run_id, "inputs": given} if isinstance(given, dict) else given
+            given = {RUN: run_id, **given_names(plan.flow, given)} if isinstance(given, dict) else given
         else:
             given, run_id = await self._start(given, full if checkpointed else None)
         if checkpointed and not is_nested and not options.get("durability"):
@@ -226,7 +226,7 @@ class WorkflowGraph(Drawable, CompiledStateGraph[Any, Any, Any, Any]):
         inputs, run_id = checked_inputs(self.plan.flow, {} if given is None else given), uuid4().hex
         if thread:
             refuse_if_waiting(thread)
-        return {RUN: run_id, "inputs": inputs}, run_id
+        return {RUN: run_id, **given_names(self.plan.flow, inputs)}, run_id
 
     async def _close_questions(
         self, error: Exception, given: Any, config: RunnableConfig, options: dict[str, Any]

@@ -165,3 +165,11 @@
       "@run": 1
       __interrupt__: 2
   problems: [[error, 4, "@run"], [error, 5, __interrupt__]]
+
+- case: an absent input that steps append to starts empty, and is still null among the inputs
+  workflow: |
+    name: t
+    inputs: {xs: {type: array, required: false}}
+    nodes: [{id: a, value: 1, append_to: xs}]
+    outputs: {now: "{{ xs }}", given: "{{ inputs.xs }}"}
+  outputs: {now: [1], given: null}

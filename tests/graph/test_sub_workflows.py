@@ -68,3 +68,16 @@ def test_concurrency_of_one_holds_inside_it(written, concurrency, capsys):
     )
     assert main(["check", "--explain", str(path)]) == 0
     assert capsys.readouterr().out.count("run together") == (0 if concurrency == 1 else 3)
+
+
+@both_ways
+def test_an_absent_input_that_it_appends_to_is_still_null_among_its_inputs(written, optimize, call):
+    path = written(
+        main="nodes: [{id: sub, workflow: sub.yaml}]",
+        sub="""
+inputs: {xs: {type: array, required: false}}
+nodes: [{id: a, value: 1, append_to: xs}]
+outputs: {now: "{{ xs }}", given: "{{ inputs.xs }}"}
+""",
+    )
+    assert call(dsl2graph.compile(path, optimize=optimize), "invoke", {}) == {"result": {"now": [1], "given": None}}
