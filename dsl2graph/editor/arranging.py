@@ -200,7 +200,9 @@ class Arranger:
         led_in = {(source, label) for source, label, to in meant if to in gone}
         added = {way for way in trial.outline.ways - meant if way[:2] not in led_in or way[2] not in onward}
         if any({source, to} <= kept for source, _, to in added | meant - trial.outline.ways):
-            why = f"Steps jump back to `{step}`" if target == step else f"`{step}` leads on to `{target}`"
+            why = f"`{step}` leads on to `{target}`"
+            if target == step:
+                why = f"Other steps lead or jump back to `{step}` or into its arms"
             raise InputError(
                 f"{why}, and without it the run would go another way. "
                 "Add a step after it to take that over, or first change that jump."

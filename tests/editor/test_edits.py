@@ -170,6 +170,17 @@ def test_a_step_that_others_jump_back_to_is_not_taken_from_under_them(do, where)
         edit(text, do, step="b", **where)
 
 
+def test_a_refusal_names_a_shared_arm_as_a_cause():
+    text = f"""{LIST}\
+  - {{id: b, condition: true, on_true: [a], on_false: [e]}}
+  - {{id: c, condition: true, on_true: [end], on_false: [e]}}
+  - {{id: d, value: 1}}
+  - {{id: e, value: 1}}
+"""
+    with pytest.raises(InputError, match="`b` or into its arms"):
+        edit(text, "delete", step="b")
+
+
 def test_a_condition_takes_over_the_jump_that_follows_it_but_not_that_of_one_arm():
     text = f"""{LIST}\
   - {{id: test, condition: true, on_true: ARM}}
