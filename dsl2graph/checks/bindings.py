@@ -27,6 +27,8 @@ def unknown_tools(subject: Subject) -> Iterator[Problem]:
             meant = known.nearest(name)
             hint = f"did you mean `{meant}`?" if meant else "name its module with `--tools`, or in the project settings"
             yield error("unknown-tool", place, f"there is no tool `{name}`", hint)
+        elif (tool := subject.available.tools.get(name)) and tool.problem and name not in subject.flow.agents:
+            yield error("unusable-tool", place, tool.problem)
 
 
 def unknown_agents(subject: Subject) -> Iterator[Problem]:

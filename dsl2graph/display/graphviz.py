@@ -11,11 +11,11 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from dsl2graph.core.extras import require_extra
 from dsl2graph.display.colours import DARK, LIGHT, TONES, tone_of
 from dsl2graph.display.diagram import UNREACHED, Box, Diagram, Edge, Node
 from dsl2graph.display.looks import shape_of
 from dsl2graph.display.words import padded, wrapped
-from dsl2graph.errors import SetupError
 
 FONTS = "Arial, Helvetica, 'PingFang SC', 'Microsoft YaHei', 'Noto Sans CJK SC', sans-serif"
 PNG_DOTS_PER_INCH, PNG_MOST_INCHES = 144, 110  # which keeps it within the size that viewers open
@@ -91,10 +91,9 @@ def _in_xml(text: str) -> str:
 
 
 def _drawn(diagram: Diagram, form: str, settings: str = "") -> bytes:
-    try:
-        from pygraphviz import AGraph
-    except ImportError:
-        raise SetupError('SVG and PNG need the extra `draw`: pip install "dsl2graph[draw]"') from None
+    require_extra("draw", "a picture in SVG or PNG")
+    from pygraphviz import AGraph
+
     with _GRAPHVIZ:
         if sys.platform == "linux":
             _load_fonts(AGraph)

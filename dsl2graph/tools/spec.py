@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, Self
 
 from dsl2graph.core import limits
+from dsl2graph.core.extras import missing_extra
 from dsl2graph.core.files import FileWrite
 from dsl2graph.core.values import Mismatch, Schema, to_data
 from dsl2graph.errors import CallError, SetupError
@@ -40,6 +41,7 @@ class ToolSpec:
     )  # `run` fires LangChain's tool callbacks, so `call` does not
     # Why no run can call it, if so. It is still listed, so that it fails only the workflows that use it.
     unusable: str = field(default="", repr=False)
+    extra: str = field(default="", repr=False)  # the optional part of the installation that it needs
     # For a tool that only writes a file: which one, and how, given its checked arguments.
     file_write: Callable[[dict[str, Any]], FileWrite] | None = field(default=None, repr=False)
 
@@ -49,9 +51,17 @@ class ToolSpec:
         except Mismatch:  # which the call will report
             return None
 
-    def require_usable(self) -> Self:
+    @cached_property
+    def problem(self) -> str:
+        """Why no run can call it here, if so."""
         if self.unusable:
-            raise SetupError(f"the tool `{self.name}` cannot be used: {self.unusable}")
+            return f"the tool `{self.name}` cannot be used: {self.unusable}"
+        missing = self.extra and missing_extra(self.extra)
+        return missing and f"the tool `{self.name}` {missing}"
+
+    def require_usable(self) -> Self:
+        if self.problem:
+            raise SetupError(self.problem)
         return self
 
     async def call(self, arguments: dict[str, Any], meta: dict[str, Any] | None = None) -> Any:

@@ -4,21 +4,19 @@ import gc
 import threading
 import webbrowser
 from argparse import Namespace
-from importlib.util import find_spec
 from pathlib import Path
 
 from dsl2graph.apps.cli import console
 from dsl2graph.apps.cli.signals import stopping_on_signals
 from dsl2graph.core import limits
+from dsl2graph.core.extras import require_extra
 from dsl2graph.core.files import read_text
 from dsl2graph.core.settings import Project
-from dsl2graph.errors import SetupError
 
 
 def edit_command(options: Namespace) -> int:
     read_text(options.file, limits.FILE_BYTES)  # a wrong name is better told here than in the page
-    if not all(map(find_spec, ["starlette", "uvicorn", "pygraphviz"])):
-        raise SetupError('the editor needs the extra `editor`: pip install "dsl2graph[editor]"')
+    require_extra("editor", "the editor")
     from dsl2graph.apps.editor.server import Editor
 
     path = Path(options.file).absolute()

@@ -12,6 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from dsl2graph.core.extras import require_extra
 from dsl2graph.errors import SetupError, StoreError
 
 BUSY_SECONDS = 60
@@ -132,10 +133,9 @@ class Postgres(Connection):
 
     def __init__(self, url: str) -> None:
         super().__init__(without_password(url))
-        try:
-            import psycopg
-        except ImportError:
-            raise SetupError('PostgreSQL needs the extra `postgres`: pip install "dsl2graph[postgres]"') from None
+        require_extra("postgres", "PostgreSQL")
+        import psycopg
+
         if re.match(r"\w+://[^@/?]*[@/][^?]*@", url):  # libpq would take part of the password for the host, and say so
             raise SetupError(f"{self.name} is not a valid PostgreSQL URL; in a password, write @ as %40 and / as %2F")
         self.faults, self._has_locked = (psycopg.Error,), False

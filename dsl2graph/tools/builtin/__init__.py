@@ -36,8 +36,8 @@ def builtin_tools(project: Project, store: "BaseStore | None") -> list[ToolSpec]
         """Send JSON to a URL with an HTTP POST request. Gives `status`, `headers` and `body`."""
         return on_first_call("dsl2graph.tools.builtin.http").request(project, "POST", url, params, headers, json)
 
-    def spec(name: str, function: Callable[..., Any], **marks: bool) -> ToolSpec:
-        return function_spec(function, name, "", builtin=True, **marks)
+    def spec(name: str, function: Callable[..., Any], extra: str = "", **marks: bool) -> ToolSpec:
+        return replace(function_spec(function, name, "", builtin=True, **marks), extra=extra)
 
     workspace = Workspace(project)
     files, memory = Files(workspace), Memory(project, store)

@@ -1,0 +1,29 @@
+"""The optional parts of an installation, and what to say when one is missing."""
+
+from importlib.util import find_spec
+
+from dsl2graph.errors import SetupError
+
+# The modules that each extra of pyproject.toml brings.
+MODULES = {
+    "celery": ("celery", "redis"),
+    "documents": ("pypdf", "docx", "python_calamine", "xlsxwriter"),
+    "draw": ("pygraphviz",),
+    "editor": ("starlette", "uvicorn", "pygraphviz"),
+    "mcp": ("fastmcp",),
+    "notify": ("apprise",),
+    "postgres": ("psycopg",),
+    "web": ("trafilatura",),
+}
+
+
+def missing_extra(extra: str) -> str:
+    """As in 'needs the extra `web`: pip install ...', or empty if it is installed. Nothing is imported."""
+    if all(map(find_spec, MODULES[extra])):
+        return ""
+    return f'needs the extra `{extra}`: pip install "dsl2graph[{extra}]"'
+
+
+def require_extra(extra: str, needed_by: str) -> None:
+    if missing := missing_extra(extra):
+        raise SetupError(f"{needed_by} {missing}")
