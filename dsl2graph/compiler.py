@@ -10,15 +10,17 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
 from dsl2graph.checks import Available
+from dsl2graph.core.given_files import has_files
 from dsl2graph.core.settings import Project
 from dsl2graph.flow.steps import Flow, ModelStep, ToolStep
 from dsl2graph.graph.assembly import assemble
 from dsl2graph.graph.bindings import Bindings, Callee
 from dsl2graph.graph.budgets import Prices
-from dsl2graph.graph.compiled import WorkflowGraph
+from dsl2graph.graph.compiled import Plan, WorkflowGraph
 from dsl2graph.models import Models, Override, replays_in_order
 from dsl2graph.optimize import Effects, optimized
 from dsl2graph.tools import toolbox
+from dsl2graph.tools.builtin.workspace import Workspace
 from dsl2graph.workers.graph import QueuedGraph
 from dsl2graph.workflow import Loadable, Workflow, collector_paused, read
 
@@ -55,7 +57,7 @@ class Compiler:
 
     def __post_init__(self) -> None:
         tools, models = toolbox(self.project, self.tools, self.store), Models.of(self.project, self.model)
-        self.bindings = Bindings(tools, models, dict(self.agents or {}))
+        self.bindings = Bindings(tools, models, dict(self.agents or {}), Workspace(self.project))
         self.bindings.on_worker = self._on_worker if self.project.broker else None
         self.uses_workers = False
 
@@ -66,10 +68,13 @@ class Compiler:
         return optimized(workflow.flow, Effects(tools, agents, replays)) if optimize else workflow.flow
 
     def graph(self, flow: Flow, checkpointer: Checkpointer = None) -> WorkflowGraph:
+        self.bindings.takes_files = has_files(flow.inputs)
         program, kind = assemble(flow, self.bindings), QueuedGraph if self.uses_workers else WorkflowGraph
         tariffs = [each.tariff for model in self.bindings.answering for each in (model, *model.fallbacks)]
         prices = Prices(list(dict.fromkeys(tariffs)), self.project.models)
-        return kind.of(flow, program, prices, checkpointer=checkpointer, store=self.store)
+        return kind.of(
+            Plan(flow, program, prices, self.bindings.workspace), checkpointer=checkpointer, store=self.store
+        )
 
     def _on_worker(self, step: ModelStep | ToolStep, where: str) -> Callee:
         from dsl2graph.workers.queued import queued_callee

@@ -35,6 +35,7 @@ from dsl2graph.core.values import Schema, conform, to_text
 from dsl2graph.errors import CallError, SetupError, describe, suggest
 from dsl2graph.models import Model, ask, replays_in_order
 from dsl2graph.models.answers import fit, with_request
+from dsl2graph.models.attached import Content, tool_content
 from dsl2graph.models.reasoning import answer_in
 from dsl2graph.models.text_tools import as_text
 from dsl2graph.tools import ToolSpec
@@ -97,7 +98,7 @@ class AgentLoop:
 
     async def answer(
         self,
-        task: str,
+        task: Content,
         caller: Caller,
         schema: Schema | None = None,
         system: str | None = None,
@@ -280,7 +281,7 @@ def _with_all_results(messages: Sequence[BaseMessage]) -> Iterator[BaseMessage]:
 
 def _result(call: AskedCall, record: dict[str, Any]) -> ToolMessage:
     if record["ok"]:
-        return ToolMessage(to_text(record["output"]) or "(no output)", tool_call_id=call["id"])
+        return ToolMessage(tool_content(record["output"]), tool_call_id=call["id"])
     return ToolMessage(f"Error: {record['error']}", tool_call_id=call["id"], status="error")
 
 

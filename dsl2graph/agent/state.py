@@ -17,6 +17,7 @@ from dsl2graph.calls.lanes import Lanes
 from dsl2graph.calls.usage import Tally
 from dsl2graph.compat.langgraph import STORED_ONCE, changes_channel
 from dsl2graph.core.values import Schema
+from dsl2graph.models.attached import Content
 from dsl2graph.models.structured import is_plain_text
 
 MOST_AT_ONCE = 32  # of one agent's calls; each may hold a thread
@@ -109,7 +110,7 @@ class Progress:
         return {**self.as_state(), "tool_calls": Edit(add=self.caller.tally.tool_calls[len(state["tool_calls"]) :])}
 
 
-def start(task: str, schema: Schema | None = None) -> State:
+def start(task: Content, schema: Schema | None = None) -> State:
     """The graph's input for a new task."""
     fresh = Progress(Caller()).as_state()
     schema = None if is_plain_text(schema) else schema

@@ -12,6 +12,7 @@ from dsl2graph.calls.meter import Meter
 from dsl2graph.calls.reuse import Reuse
 from dsl2graph.calls.stop import Stop
 from dsl2graph.calls.usage import Tally
+from dsl2graph.core.attachments import Attachment
 from dsl2graph.core.policy import Policy
 
 
@@ -26,6 +27,7 @@ class Caller:
     lanes: Mapping[Kind, Lanes] = field(default_factory=dict)
     systems: Mapping[str, str] = field(default_factory=dict)  # each specialist's system prompt, filled in
     examples: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)  # likewise, its examples
+    attachments: Mapping[str, Attachment] = field(default_factory=dict)  # the step's, by reference
     tally: Tally = field(default_factory=Tally)
     meter: Meter | None = None
     reuse: Reuse | None = None  # a durable run's first link

@@ -10,6 +10,7 @@ from dsl2graph.calls.usage import Usage
 
 BYTES_PER_TOKEN = 4
 UNSEEN_REPLY_TOKENS = 16_000  # what is set aside for a reply of which nothing is known
+ATTACHMENT_TOKENS = 1_500  # about what a picture, or a page, comes to
 MARGIN = 2  # more is set aside than has been seen
 FIRST_CALLS = 8  # short replies arrive first, so a step's longest means something only once all of these have ended
 
@@ -89,8 +90,10 @@ def size_of(call: Call) -> int:
     """Of a model request, in bytes, which follow tokens more closely than characters do across scripts."""
     if not call.target.tariff:
         return 0
-    texts = (f"{each.content}{getattr(each, 'tool_calls', None) or ''}" for each in call.request)
-    return sum(len(text.encode(errors="replace")) for text in texts)
+    texts = (f"{each.text}{getattr(each, 'tool_calls', None) or ''}" for each in call.request)
+    blocks = (block for each in call.request if isinstance(each.content, list) for block in each.content)
+    attached = sum("mime_type" in block for block in blocks if isinstance(block, dict))
+    return sum(len(text.encode(errors="replace")) for text in texts) + attached * ATTACHMENT_TOKENS * BYTES_PER_TOKEN
 
 
 def key_of(call: Call) -> str:

@@ -37,6 +37,7 @@ RULES = (
     bindings.useless_retries,
     models.misspelt_models,
     models.examples_that_do_not_fit,
+    models.unfit_attachments,
     queues.steps_unfit_for_workers,
 )
 

@@ -25,6 +25,7 @@ class StepEvent:
     tries: int = 1
     tokens: dict[str, int] | None = None
     prompt: str | None = None
+    attachments: list[str] | None = None  # each one's hash and name
     params: dict[str, Any] | None = None
     output: Any = None
     error: str | None = None

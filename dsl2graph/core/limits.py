@@ -12,6 +12,11 @@ WRAPPED_NESTING = 2 * NESTING + 10  # of values with what a run puts around them
 CALL_DEPTH = 20  # of sub-workflows
 DOCUMENT_DEPTH = 4 * NESTING  # a level of steps takes up to three levels of YAML
 
+ATTACHMENTS = 500  # of one step
+ATTACHED_BYTES = 50_000_000  # likewise
+GIVEN_FILES = 1_000  # among one run's inputs
+GIVEN_BYTES = 200_000_000  # likewise
+
 BUILT_SIZE = 50_000_000  # of a value that an expression builds, in characters
 BUILT_IN_ALL = 5 * BUILT_SIZE  # by one template, counting the values that it builds on the way
 ITEM_SIZE = 16  # what an item of a list or mapping counts for

@@ -24,9 +24,9 @@ class Look(NamedTuple):
 
 def _model_details(step: ModelStep) -> list[str]:
     name = step.agent.model.name if step.agent.model else None
-    if step.agent_id or step.agent.tools:
-        return [f"agent {step.agent_id}" if step.agent_id else "agent", *([f"model {name}"] if name else [])]
-    return [f"model {name}" if name else "model"]
+    lines = [f"agent {step.agent_id}" if step.agent_id else "agent"] if step.agent_id or step.agent.tools else []
+    lines += [f"model {name}"] if name else []
+    return [*(lines or ["model"]), *(["with attachments"] if step.attach else [])]
 
 
 def _transform_details(step: Transform) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dsl2graph.core import limits
+from dsl2graph.core.given_files import has_files
 from dsl2graph.core.policy import Policy
 from dsl2graph.core.values import Mismatch, Schema, to_data
 from dsl2graph.errors import listed
@@ -153,6 +154,7 @@ class StepBuilder:
             "has_own_system": "system" in draft.nodes or "system_file" in draft.nodes,
             "has_own_examples": "examples" in draft.nodes,
             "prompt": prompt,
+            "attach": self.template(draft.nodes["attach"], "value") if "attach" in draft.nodes else None,
         }
         return ModelStep(**common, schema=schema, policy=self._policy(draft, keys))
 
@@ -215,7 +217,11 @@ class StepBuilder:
         )
 
     def _schema(self, nodes: dict[str, Node]) -> Schema | None:
-        return answer_schema(nodes["output_schema"], self.problems) if "output_schema" in nodes else None
+        schema = answer_schema(nodes["output_schema"], self.problems) if "output_schema" in nodes else None
+        if schema and has_files(schema):
+            message = "only an input can have the type `file`"
+            self.problems.append(error("unknown-type", nodes["output_schema"].place, message, "a path is a `string`"))
+        return schema
 
     def _one_of(self, draft: Draft, choices: Collection[str], required: bool = True) -> str | None:
         given = [key for key in draft.nodes if key in choices]

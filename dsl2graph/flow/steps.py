@@ -136,6 +136,7 @@ class ModelStep(BaseStep):
     has_side_effects = False
 
     prompt: Template
+    attach: Template | None = None
     agent_id: str | None = None
     agent: AgentDefinition  # the step's own keys, over those of the agent that it names
     helpers: dict[str, AgentDefinition] = field(default_factory=dict)  # the agents among its tools, to any depth
@@ -151,7 +152,8 @@ class ModelStep(BaseStep):
 
     @property
     def templates(self) -> list[Template]:
-        return [self.prompt, *(each for agent in [self.agent, *self.helpers.values()] for each in agent.templates)]
+        own = [self.prompt, self.attach] if self.attach else [self.prompt]
+        return [*own, *(each for agent in [self.agent, *self.helpers.values()] for each in agent.templates)]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -8,6 +8,8 @@ from dsl2graph.calls.caller import Caller
 from dsl2graph.calls.identity import CallId
 from dsl2graph.calls.lanes import Lanes
 from dsl2graph.calls.stop import Stop
+from dsl2graph.core.attachments import attachments_for
+from dsl2graph.core.concurrency import Work, call_briefly
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.questions import ask_person
 from dsl2graph.core.values import Schema, conform, to_text
@@ -28,6 +30,7 @@ from dsl2graph.graph.state import Scope
 from dsl2graph.graph.step_runner import Action, announce, position
 from dsl2graph.models.structured import WRAPPER, is_plain_text
 from dsl2graph.templates import ExpressionError, described
+from dsl2graph.tools.builtin.workspace import Workspace
 
 
 def transform(step: Transform) -> Action:
@@ -68,8 +71,8 @@ def human(step: Human) -> Action:
     return run
 
 
-def model(step: ModelStep, callee: Callee) -> Action:
-    def request(scope: Scope) -> Request:
+def model(step: ModelStep, callee: Callee, workspace: Workspace) -> Action:
+    async def request(scope: Scope, caller: Caller) -> Request:
         systems = {name: agent.system.evaluate(scope) for name, agent in step.helpers.items() if agent.system}
         system = step.agent.system.evaluate(scope) if step.agent.system else ""
         filled: Request = {"prompt": step.prompt.evaluate(scope), "system": system, "systems": systems}
@@ -78,6 +81,10 @@ def model(step: ModelStep, callee: Callee) -> Action:
             filled["examples"] = _examples(step.agent, scope, step.schema)
         if shown := {name: _examples(agent, scope) for name, agent in step.helpers.items() if agent.examples}:
             filled["helper_examples"] = shown
+        if step.attach:
+            attached = await call_briefly(attachments_for, step.attach.evaluate(scope), workspace.readable)
+            caller.attachments = {each.reference: each for each in attached}
+            filled["attachments"] = [each.block() for each in attached]
         return filled
 
     return _call(step, request, callee)
@@ -96,18 +103,22 @@ def _examples(agent: AgentDefinition, scope: Scope, schema: Schema | None = None
 
 
 def tool(step: ToolStep, callee: Callee) -> Action:
-    params = step.params.items()
-    return _call(step, lambda scope: {"params": {name: each.evaluate(scope) for name, each in params}}, callee)
+    async def request(scope: Scope, _: Caller) -> Request:
+        return {"params": {name: each.evaluate(scope) for name, each in step.params.items()}}
+
+    return _call(step, request, callee)
 
 
-def _call(step: ModelStep | ToolStep, request_in: Callable[[Scope], Request], callee: Callee) -> Action:
+def _call(step: ModelStep | ToolStep, request_in: Callable[[Scope, Caller], Work[Request]], callee: Callee) -> Action:
     async def run(scope: Scope, event: StepEvent | None) -> Any:
-        request, caller = request_in(scope), _caller(step, scope)
-        if not event:
-            return await callee(request, caller)
-        if finished := scope.frame.run.driver.finished(event.key):
+        if event and (finished := scope.frame.run.driver.finished(event.key)):
             vars(event).update(vars(finished))
             return finished.output
+        caller = _caller(step, scope)
+        request = await request_in(scope, caller)
+        if not event:
+            return await callee(request, caller)
+        event.attachments = list(caller.attachments) or None
         announce(scope, event, prompt=request.get("prompt"), params=request.get("params"))
         try:
             return await callee(request, caller)

@@ -64,7 +64,7 @@ class _Assembler:
     def action(self, step: s.Step) -> blocks.Block:
         match step:
             case s.ModelStep():
-                return actions.model(step, self._callee(step)), None
+                return actions.model(step, self._callee(step), self.bindings.workspace), None
             case s.ToolStep():
                 return actions.tool(step, self._callee(step)), None
             case s.Transform():

@@ -17,11 +17,13 @@ from dsl2graph.core.values import Schema, conform, to_data
 from dsl2graph.errors import SetupError
 from dsl2graph.flow.steps import AgentDefinition, ModelStep, ToolStep
 from dsl2graph.models import Model, Models, is_chat_model
+from dsl2graph.models.attached import content_of
 from dsl2graph.models.structured import is_plain_text, read_data
 from dsl2graph.tools import ToolRegistry, ToolSpec
+from dsl2graph.tools.builtin.workspace import Workspace
 
 # A step's templates, filled in: a tool's `params`, or a model's `prompt`, `system` and each helper's `systems`.
-# Where there are any, also its `examples` and each helper's `helper_examples`.
+# Where there are any, also its `examples`, each helper's `helper_examples`, and a block for each of its `attachments`.
 Request = dict[str, Any]
 Callee = Callable[[Request, Caller], Work[Any]]
 
@@ -31,6 +33,8 @@ class Bindings:
     tools: ToolRegistry
     models: Models
     agents: Mapping[str, Any]  # from Python
+    workspace: Workspace
+    takes_files: bool = True  # whether the workflow has `file` inputs
     reachable: list[ToolSpec] = field(default_factory=list)  # every tool that the steps bound so far can call
     answering: list[Model] = field(default_factory=list)  # likewise, every model
     # Where the project has a broker: the callee of a step with a queue, given the step and its place.
@@ -48,6 +52,8 @@ class Bindings:
         name = step.agent_id or step.id
         agent = self._from_python(name) if step.agent_id in self.agents else self._loop(name, step.agent, step)
         if isinstance(agent, ToolSpec):
+            if step.attach:
+                raise SetupError(f"step `{step.id}` has `attach`, and the agent `{name}` from Python takes only text")
             return _plain_agent(agent, step.schema)
         self.reachable += agent.all_tools()
         self.answering += agent.all_models()
@@ -59,14 +65,18 @@ class Bindings:
             system = None if keeps_own_system else request["system"]
             examples = request.get("examples", ()) if takes_examples else ()
             caller = replace(caller, systems=request["systems"], examples=request.get("helper_examples", {}))
-            return await agent.answer(request["prompt"], caller, step.schema, system, examples, at_once)
+            task = content_of(request["prompt"], request.get("attachments", ()))
+            return await agent.answer(task, caller, step.schema, system, examples, at_once)
 
         return answer
 
     def tool(self, name: str) -> ToolSpec:
         if not (spec := self.tools.get(name)):
             raise SetupError(f"there is no tool `{name}`")
-        return spec.require_usable()
+        spec.require_usable()
+        if spec.builtin or not self.takes_files:
+            return spec
+        return replace(spec, run=lambda arguments: spec.run(self.workspace.with_paths(arguments)))
 
     def _loop(self, name: str, agent: AgentDefinition, step: ModelStep) -> AgentLoop:
         def helper(name: str) -> AgentLoop | ToolSpec:

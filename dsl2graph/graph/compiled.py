@@ -25,7 +25,8 @@ from dsl2graph.compat.langgraph import (
 )
 from dsl2graph.compat.tracers import may_be_traced, with_filters
 from dsl2graph.core import limits
-from dsl2graph.core.concurrency import either, on_ctrl_c, run_sync
+from dsl2graph.core.concurrency import call_briefly, either, on_ctrl_c, run_sync
+from dsl2graph.core.given_files import GivenFiles
 from dsl2graph.core.nodes import NO_RECURSION_LIMIT
 from dsl2graph.core.policy import Budget
 from dsl2graph.core.values import to_data
@@ -44,6 +45,7 @@ from dsl2graph.graph.stages import compile_graph, node_name
 from dsl2graph.graph.state import RUN, Scope
 from dsl2graph.graph.stream_view import View
 from dsl2graph.graph.tracing import atraced, end_step_span, root_span, traced
+from dsl2graph.tools.builtin.workspace import Workspace
 
 ON_STEP = "on_step"  # the key in `configurable` of a function that gets each StepEvent
 
@@ -56,6 +58,7 @@ class Plan:
     flow: Flow
     program: Program
     prices: Prices
+    workspace: Workspace
 
     @cached_property
     def has_subgraphs(self) -> bool:
@@ -90,9 +93,9 @@ class WorkflowGraph(Drawable, CopyableGraph):
         self.plan = plan
 
     @classmethod
-    def of(cls, flow: Flow, program: Program, prices: Prices, **options: Any) -> "WorkflowGraph":
-        graph = compile_graph(program.stages, program.entry, name=flow.id, **options)
-        return cls(plan=Plan(flow, program, prices), **attributes_of(graph))
+    def of(cls, plan: Plan, **options: Any) -> "WorkflowGraph":
+        graph = compile_graph(plan.program.stages, plan.program.entry, name=plan.flow.id, **options)
+        return cls(plan=plan, **attributes_of(graph))
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         return self._result(super().invoke(input, config, **_for_result(options)), options)
@@ -212,14 +215,17 @@ class WorkflowGraph(Drawable, CopyableGraph):
         plan, full = self.plan, effective_config(self, config)
         settings, is_nested = full["configurable"], is_within_a_node(full)
         checkpointed = self.checkpointer is not False and bool(settings.get(CHECKPOINTER, self.checkpointer))
+        files = GivenFiles(plan.workspace.readable)
         if driver:
             given = self._first_state(driver.run_id, given) if isinstance(given, dict) else given
         elif is_nested:  # the parent decides whether this is a resume, and its task is the same if so
             driver = Driver(settings["checkpoint_ns"], settings.get(ON_STEP))
-            given = self._first_state(driver.run_id, checked_inputs(plan.flow, declared_part(plan.flow, given)))
+            given = self._first_state(driver.run_id, checked_inputs(plan.flow, declared_part(plan.flow, given), files))
         else:
-            given, run_id = await self._start(given, full if checkpointed else None)
+            given, run_id = await self._start(given, full, checkpointed, files)
             driver = Driver(run_id, settings.get(ON_STEP))
+        for copy in files.copies.values() if checkpointed else ():
+            await call_briefly(plan.workspace.store_copy, copy)
         account = None
         if not driver.meter and (plan.flow.budget or driver.on_step):
             if plan.flow.budget and checkpointed and not is_nested:
@@ -233,7 +239,7 @@ class WorkflowGraph(Drawable, CopyableGraph):
         lanes = Lanes(plan.flow.max_concurrency, caller_cap)
         limits = RunnableConfig(recursion_limit=full["recursion_limit"], max_concurrency=caller_cap)
         run = RunContext(driver, lanes, limits, checkpointed, [driver.on_step] if driver.on_step else [])
-        run.account = account
+        run.account, run.files = account, files
         frame, view = Frame(run, initial_names(plan.flow)), None
         shown: Shown = options.pop("shown", "steps")
         if shown != "raw":
@@ -256,15 +262,18 @@ class WorkflowGraph(Drawable, CopyableGraph):
     def _first_state(self, run_id: str, inputs: dict[str, Any]) -> dict[str, Any]:
         return {RUN: run_id, **given_names(self.plan.flow, inputs)}
 
-    async def _start(self, given: Any, thread_config: RunnableConfig | None) -> tuple[Any, str]:
+    async def _start(
+        self, given: Any, config: RunnableConfig, checkpointed: bool, files: GivenFiles
+    ) -> tuple[Any, str]:
         thread = None
-        if thread_config:
-            if thread_config["configurable"].get("thread_id") is None:
+        if checkpointed:
+            if config["configurable"].get("thread_id") is None:
                 raise InputError('a graph with a checkpointer needs a config: {"configurable": {"thread_id": ...}}')
-            thread = await either(super().get_state, super().aget_state, thread_config)
+            thread = await either(super().get_state, super().aget_state, config)
         if isinstance(given, Command) or (given is None and thread):
             return checked_resume(given, thread), thread.values.get(RUN, "") if thread and thread.values else ""
-        inputs, run_id = checked_inputs(self.plan.flow, {} if given is None else given), uuid4().hex
+        is_remote = "assistant_id" in config["configurable"]  # which LangGraph's server sets
+        inputs, run_id = checked_inputs(self.plan.flow, {} if given is None else given, files, is_remote), uuid4().hex
         if thread:
             refuse_if_waiting(thread)
         return self._first_state(run_id, inputs), run_id

@@ -17,6 +17,7 @@ from dsl2graph.calls.reuse import Reuse
 from dsl2graph.calls.stop import Stopped, StopSwitch
 from dsl2graph.core.concurrency import Work
 from dsl2graph.core.events import StepEvent
+from dsl2graph.core.given_files import GivenFiles
 from dsl2graph.core.nodes import OWN_KEY
 from dsl2graph.core.position import Position
 from dsl2graph.errors import StepError
@@ -66,6 +67,7 @@ class RunContext:
     checkpointed: bool
     end_listeners: list[Listener]  # `on_step`, a trace and a stream, which hear of the end of each step
     account: ThreadAccount | None = None
+    files: GivenFiles | None = None  # held, so that the copies last
     traced: bool = False
     has_failures: bool = False
     failure_lock: threading.RLock = field(default_factory=threading.RLock)

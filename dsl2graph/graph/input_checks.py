@@ -7,6 +7,7 @@ from typing import Any
 
 from langgraph.types import Command, StateSnapshot
 
+from dsl2graph.core.given_files import GivenFiles, with_each_file
 from dsl2graph.core.values import Mismatch, settled
 from dsl2graph.errors import InputError
 from dsl2graph.flow.steps import Flow
@@ -15,11 +16,14 @@ from dsl2graph.graph.boundary import fit_inputs
 _LOOKS_LIKE_AN_ID = re.compile(r"[0-9a-f]{24,40}")
 
 
-def checked_inputs(flow: Flow, given: Any) -> dict[str, Any]:
+def checked_inputs(flow: Flow, given: Any, files: GivenFiles, is_remote: bool = False) -> dict[str, Any]:
+    """`files` gets a copy of each `file` input, and must be kept for as long as the run goes on."""
     if not isinstance(given, Mapping):
         raise InputError(f"the inputs must be a mapping from name to value, not {type(given).__name__}")
     try:
-        return fit_inputs(flow, given)
+        given = with_each_file(given, flow.inputs, files.take_upload if is_remote else files.take)
+        inputs: dict[str, Any] = with_each_file(fit_inputs(flow, given), flow.inputs, files.take)  # for the defaults
+        return inputs
     except Mismatch as mismatch:
         raise InputError(f"{flow.source.where(flow.at('inputs'))}: {mismatch}") from None
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from dsl2graph.core import limits
+from dsl2graph.core.given_files import FILE
 from dsl2graph.core.values import BOOLEAN_WORDS, TYPES, Mismatch, Schema, brief, conform, to_data
 from dsl2graph.errors import suggest
 from dsl2graph.language.document import Node
@@ -96,7 +97,7 @@ def _field(node: Node, model: type[FieldKeys], problems: list[Problem], depth: i
 
 def _typed(node: Node, problems: list[Problem]) -> Schema:
     if isinstance(node.value, str) and node.value in TYPE_NAMES:
-        return {"type": TYPE_NAMES[node.value]}
+        return dict(FILE) if node.value == "file" else {"type": TYPE_NAMES[node.value]}
     written, types = str(node.value), dict.fromkeys(TYPE_NAMES.values())
     hint = "did you mean `string`?" if written == "text" else suggest(written, types)
     if "[" in written:

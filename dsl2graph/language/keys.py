@@ -39,12 +39,13 @@ HABITS = {
     "choices": ("options", "enum"),
     "system_prompt": ("system",),
     "fallbacks": ("fallback",),
+    **dict.fromkeys(["attachments", "attachment", "images", "image", "files"], ("attach",)),
     "few_shot": ("examples",),
     "extra_body": ("options",),
     "tasks": ("nodes", "branches"),
     "start": ("entry_step",),
 }
-TYPE_NAMES = {name: name for name in ("string", "integer", "number", "boolean", "array", "object")} | {
+TYPE_NAMES = {name: name for name in ("string", "integer", "number", "boolean", "array", "object", "file")} | {
     "str": "string",
     "int": "integer",
     "float": "number",
@@ -242,6 +243,9 @@ class ModelStepKeys(CallKeys, AgentKeys):
     type: Literal["agent", "task"] | None = Field(None, description="The step's kind.")
     prompt: Text | None = Field(None, description="The user message, as a template.")
     prompt_file: Name | None = Field(None, description="A file with the prompt, relative to this one.")
+    attach: Annotated[Any, _part("names")] = Field(
+        None, description="Pictures and PDFs for the model: paths or `file` inputs, with templates."
+    )
     agent_id: Name | None = Field(None, description="An entry of `agents`, or an agent passed from Python.")
     output_schema: AnswerSchema = Field(None, description="The form of the answer, when it is data.")
     llm: Flag = Field(True, description="Optional: says that this step calls a model.")

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from dsl2graph.calls.caller import Caller
 from dsl2graph.core.values import Mismatch, Schema, to_text
 from dsl2graph.errors import CallError
+from dsl2graph.models.attached import attached_to, content_of
 from dsl2graph.models.model import Model
 from dsl2graph.models.reasoning import answer_in
 from dsl2graph.models.structured import (
@@ -28,7 +29,8 @@ async def ask(model: Model, messages: list[BaseMessage], caller: Caller, schema:
 def with_request(messages: Sequence[BaseMessage], schema: Schema) -> list[BaseMessage]:
     """The messages, with a request for the schema's form after the last prompt."""
     last = max(index for index, message in enumerate(messages) if isinstance(message, HumanMessage))
-    return [*messages[:last], HumanMessage(f"{messages[last].text}\n\n{request_for(schema)}"), *messages[last + 1 :]]
+    asking = content_of(f"{messages[last].text}\n\n{request_for(schema)}", attached_to(messages[last]))
+    return [*messages[:last], HumanMessage(asking), *messages[last + 1 :]]
 
 
 async def fit(model: Model, messages: list[BaseMessage], text: str, caller: Caller, schema: Schema) -> Any:

@@ -36,6 +36,8 @@ _NO_SUCH_MODEL = re.compile(
     r"|no such model|unknown model|模型不存在|DeploymentNotFound|^model: ",
     re.IGNORECASE,
 )
+# Not every server says so with a 400: llama.cpp and Ollama answer 500, and OpenRouter 404.
+ABOUT_ATTACHMENTS = re.compile(r"image input|data required for image|support (image|vision|multimodal)", re.IGNORECASE)
 
 
 class RequestRefused(CallError):
@@ -88,7 +90,8 @@ def failure_of(error: Exception, keys: list[str]) -> Exception:
         return CallError(f"the model failed: {detail}", "always" if error.is_retryable else "never")
     if body or "ResponseError" in kinds:  # the server began to answer, and then gave up
         return CallError(f"the model server failed: {detail}", "always")
-    if keys and isinstance(error, ValueError) and "not supported" in detail:  # the integration refuses for the server
+    is_the_integrations_refusal = "Blocks of type" in detail or (keys and "not supported" in detail)
+    if isinstance(error, ValueError) and is_the_integrations_refusal:
         return RequestRefused(f"the model refused the request: {detail}", detail)
     return CallError(f"the model failed: {detail}") if keys else error
 

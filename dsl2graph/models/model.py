@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -18,13 +18,15 @@ from dsl2graph.calls.endpoint import Endpoint
 from dsl2graph.calls.prices import Tariff
 from dsl2graph.compat.langchain import ambient_config, anybody_listens, model_is_async
 from dsl2graph.core import limits
-from dsl2graph.core.concurrency import call_async, call_blocking, closed_in_time, either, seconds_left
+from dsl2graph.core.attachments import Attachment
+from dsl2graph.core.concurrency import call_async, call_blocking, call_briefly, closed_in_time, either, seconds_left
 from dsl2graph.core.policy import Limits
 from dsl2graph.core.quotas import collecting_quotas
 from dsl2graph.core.values import Mismatch, Schema, settled, to_data, to_text
 from dsl2graph.errors import CallError
+from dsl2graph.models.attached import as_sent, named
 from dsl2graph.models.endings import check_ending, check_text
-from dsl2graph.models.faults import EmptyStream, RequestRefused, failure_of, keys_of
+from dsl2graph.models.faults import ABOUT_ATTACHMENTS, EmptyStream, RequestRefused, failure_of, keys_of
 from dsl2graph.models.forms import Form, recalled, remedies_for, remember
 from dsl2graph.models.listener import FirstListener
 from dsl2graph.models.malformed_calls import reply_behind
@@ -66,7 +68,7 @@ class Model:
         targets = [
             Target(
                 each.name,
-                partial(each.send, tools, schema),
+                partial(each.send, tools, schema, caller.attachments),
                 each.endpoint,
                 each.limits,
                 each.tariff,
@@ -77,14 +79,32 @@ class Model:
         reply: AIMessage = await caller.call("model", list(messages), targets, repeatable=True)
         return reply
 
-    async def send(self, tools: Sequence[Schema], schema: Schema | None, call: Call) -> AIMessage:
-        """One try. If the server refuses the request's form, the forms that its words suggest are tried at once."""
+    async def send(
+        self, tools: Sequence[Schema], schema: Schema | None, attachments: Mapping[str, Attachment], call: Call
+    ) -> AIMessage:
+        """One try."""
+        messages = [self._readable(each) for each in call.request]
+        if not (attached := named(messages)):
+            return await self._in_a_form_that_fits(tools, schema, messages, call)
+        messages = await call_briefly(list, as_sent(messages, attachments))
+        try:
+            return await self._in_a_form_that_fits(tools, schema, messages, call)
+        except CallError as error:
+            if not ABOUT_ATTACHMENTS.search(str(error)) and not isinstance(error, RequestRefused):
+                raise
+            hint = "choose a model that takes pictures and PDFs, or give it a PDF's text with `file.read`"
+            raise CallError(f"the model `{self.name}` did not take {attached}: {error} ({hint})", "never") from None
+
+    async def _in_a_form_that_fits(
+        self, tools: Sequence[Schema], schema: Schema | None, messages: list[BaseMessage], call: Call
+    ) -> AIMessage:
+        """If the server refuses the request's form, the forms that its words suggest are tried at once."""
         about = self.endpoint.lessons, self._described, to_text(schema)
         form, refusals, streams = recalled(*about), dict[Form, RequestRefused](), True
         while True:
             request = self._shaped(form if streams else replace(form, stream=False), tools, schema)
             try:
-                reply = await self._reply(call, request)
+                reply = await self._reply(call, request, messages)
                 break
             except EmptyStream:  # asked without a stream, the server's answer can be read, whatever it is
                 if not streams:
@@ -126,8 +146,7 @@ class Model:
         if self.endpoint.lessons.setdefault(notice, mark := object()) is mark:
             logging.getLogger("dsl2graph").warning("The model `%s` %s.", self.name, notice)
 
-    async def _reply(self, call: Call, request: Shaped) -> AIMessage:
-        messages = [self._readable(each) for each in call.request]
+    async def _reply(self, call: Call, request: Shaped, messages: list[BaseMessage]) -> AIMessage:
         if request.tools_in_text:
             messages = with_tools_described(messages, request.tools)
         ambient, ordinary = ambient_config(), tags_mentioned_in(messages)

@@ -16,6 +16,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field, PrivateAttr
 
 from dsl2graph.core.values import to_data, to_text
+from dsl2graph.models.attached import RELAYED, attached_to
 from dsl2graph.models.simulation.answers import simulated_data, simulated_report, simulated_text
 from dsl2graph.models.simulation.tool_use import next_call, spoken_name
 from dsl2graph.models.structured import as_object, request_for
@@ -89,7 +90,8 @@ class OfflineChatModel(BaseChatModel):
 
 
 def _simulated(messages: list[BaseMessage], options: Mapping[str, Any]) -> AIMessage:
-    start = max((index for index, message in enumerate(messages) if isinstance(message, HumanMessage)), default=0)
+    tasks = [n for n, message in enumerate(messages) if isinstance(message, HumanMessage) and message.text != RELAYED]
+    start = max(tasks, default=0)
     prompt, turn = str(messages[start].text), messages[start + 1 :]
     tools = [tool["function"] for tool in options.get("tools", ())]
     if tools and (forced := options.get("tool_choice")) not in (None, False, "auto", "none"):
@@ -106,7 +108,10 @@ def _simulated(messages: list[BaseMessage], options: Mapping[str, Any]) -> AIMes
         return AIMessage(to_text(simulated_data(as_object(schema), prompt, results[-1][1] if results else None)))
     names = {tool["name"]: spoken_name(tool) for tool in tools}
     results = [(names.get(name, name), output) for name, output in results]
-    return AIMessage(simulated_report(prompt, results, failed) if results else simulated_text(prompt))
+    if results:
+        return AIMessage(simulated_report(prompt, results, failed))
+    attached = [f"[{block.get('mime_type', block['type'])}]" for block in attached_to(messages[start])]
+    return AIMessage(simulated_text(" ".join([prompt, *attached])))
 
 
 def _call(name: str, arguments: dict[str, Any]) -> AIMessage:

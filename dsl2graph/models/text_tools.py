@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
 from dsl2graph.core.values import Schema, to_text
+from dsl2graph.models.attached import attached_to, content_of
 from dsl2graph.models.reasoning import answer_in
 from dsl2graph.models.structured import json_values
 
@@ -27,7 +28,7 @@ def as_text(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
 
     def plain(message: BaseMessage) -> BaseMessage:
         if isinstance(message, ToolMessage):
-            return HumanMessage(f"The tool's result:\n{message.text}")
+            return HumanMessage(content_of(f"The tool's result:\n{message.text}", attached_to(message)))
         if isinstance(message, AIMessage) and message.tool_calls:
             calls = [to_text({"tool": call["name"], "arguments": call["args"]}) for call in message.tool_calls]
             return AIMessage("\n".join(calls))

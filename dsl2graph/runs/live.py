@@ -26,6 +26,7 @@ from dsl2graph.errors import SetupError, StepError, StoreError, describe
 from dsl2graph.graph.compiled import WorkflowGraph
 from dsl2graph.graph.frame import Driver
 from dsl2graph.runs.accounts import Account
+from dsl2graph.runs.files import copies_in
 from dsl2graph.runs.journal import Journal
 from dsl2graph.runs.pauses import open_passes, questions_in
 from dsl2graph.runs.run import Details, Run
@@ -60,6 +61,7 @@ class LiveRun:
         self.run, self.chain, self.parts = run, USUAL_CHAIN, Parts(run.id, stored)
         self.changes = 0  # goes up with each event, so that a display can tell when to redraw
         self.has_ended = False
+        self.copies = copies_in(stored)  # held, so that they last
         self.failure: StepError | None = None
         self._had_done_all_it_could = run.status == "waiting"
         self._graph, self._session, self._inputs = graph, session, inputs
@@ -220,7 +222,7 @@ class LiveRun:
         except StoreError as error:
             raise StoreError(f"{error}. Run {run.id} has stopped, and can be resumed once the store works.") from None
         finally:
-            self.has_ended = True
+            self.has_ended, self.copies = True, []
             del self._saver  # it refers back to this object, and a busy service should not wait for the collector
             if self._session.on_cancel.get(run.id) == self.cancel:
                 del self._session.on_cancel[run.id]

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from dsl2graph.core.concurrency import sleep
+from dsl2graph.core.copies import Copy
 from dsl2graph.errors import InputError, StoreError
 from dsl2graph.flow.steps import Flow
+from dsl2graph.runs.files import copies_in
 from dsl2graph.runs.journal import outline_in, whole_history
 from dsl2graph.runs.run import Details, Run
 from dsl2graph.runs.setup import Setup
 from dsl2graph.runs.store import records
 from dsl2graph.runs.store.connections import Connection
-from dsl2graph.runs.store.parts import CHUNK, INPUTS, OUTPUTS, RECORD_KINDS, RESULT, SETUP, data_in
+from dsl2graph.runs.store.parts import CHUNK, FILE, INPUTS, OUTPUTS, RECORD_KINDS, RESULT, SETUP, data_in
 from dsl2graph.runs.store.session import Session
 
 if TYPE_CHECKING:
@@ -85,8 +87,8 @@ def whole_run(store: Connection, run_id: str) -> Run:
     return run
 
 
-def to_reuse(store: Connection, name: str, flow: Flow) -> tuple[dict[str, Any], list["Result"]]:
-    """What a new run of `flow` takes over from the run of this name: the inputs that it still has, and the results."""
+def to_reuse(store: Connection, name: str, flow: Flow) -> tuple[dict[str, Any], list["Result"], list[Copy]]:
+    """What a new run of `flow` takes over from the run of this name: its inputs, its results and its files."""
     from dsl2graph.calls.reuse import offered
     from dsl2graph.runs.accounts import results_in
 
@@ -95,7 +97,7 @@ def to_reuse(store: Connection, name: str, flow: Flow) -> tuple[dict[str, Any], 
         raise InputError(f"there is no run of `{flow.id}` to reuse in {store.name}")
     if records.is_driven(store, run_id := runs[0].id):  # what it has yet to do would be done twice
         raise InputError(f"run {run_id} is still under way; reuse it once it has stopped")
-    if SETUP not in (stored := records.parts_of(store, run_id, [SETUP, INPUTS, RESULT, CHUNK])):
+    if SETUP not in (stored := records.parts_of(store, run_id, [SETUP, INPUTS, RESULT, CHUNK, FILE])):
         raise records.no_such_run(run_id, store.name)
     if not Setup.read(stored).keeps_results:
         raise InputError(
@@ -104,4 +106,4 @@ def to_reuse(store: Connection, name: str, flow: Flow) -> tuple[dict[str, Any], 
         )
     names = {*flow.inputs["properties"], "output_dir"}
     inputs = {name: value for name, value in data_in(stored, INPUTS).items() if name in names}
-    return inputs, offered(results_in(stored))
+    return inputs, offered(results_in(stored)), copies_in(stored)

@@ -15,15 +15,17 @@ from weakref import WeakValueDictionary
 
 from dsl2graph.core.concurrency import call_briefly, run_sync
 from dsl2graph.core.events import StepEvent
+from dsl2graph.core.given_files import GivenFiles, has_files
 from dsl2graph.core.settings import Project
 from dsl2graph.errors import InputError, SetupError, listed
 from dsl2graph.runs.answers import NO_ANSWER, checked_answer
+from dsl2graph.runs.files import put_copies
 from dsl2graph.runs.graphs import Graphs
 from dsl2graph.runs.reading import as_it_is, first_in_line, mark_killed, setup_of, to_reuse, wait_a_moment, whole_run
 from dsl2graph.runs.run import Run, Status
 from dsl2graph.runs.setup import Setup
 from dsl2graph.runs.store import Store, records
-from dsl2graph.runs.store.parts import ACCOUNT_KINDS, INPUTS, RECORD_KINDS, SETUP, data_in
+from dsl2graph.runs.store.parts import ACCOUNT_KINDS, FILE, INPUTS, RECORD_KINDS, SETUP, data_in
 from dsl2graph.runs.store.session import Session
 from dsl2graph.runs.streams import astreamed, streamed
 
@@ -296,9 +298,11 @@ class Runner:
         given, results = {} if given is None else given, builtins.list[Any]()
         if reuse is not None:
             async with self._session_for(reuse) as session:
-                earlier, results = await session.read(partial(to_reuse, name=reuse, flow=flow))
+                earlier, results, _held_until_copied = await session.read(partial(to_reuse, name=reuse, flow=flow))
             given = {**earlier, **given} if isinstance(given, Mapping) else given
-        inputs = checked_inputs(flow, given)
+        files = GivenFiles(compiled.graph.plan.workspace.readable)
+        check = partial(checked_inputs, flow, given, files)
+        inputs = await call_briefly(check) if has_files(flow.inputs) else check()
         run = Run(secrets.token_hex(6), flow.id, "running", now := time.time(), now, compiled.setup.offline)
         async with self._store.session() as session:
             make = partial(LiveRun, compiled.graph, session, run, inputs, {}, budget, results)
@@ -306,6 +310,8 @@ class Runner:
             live = _live_runs[self.database, run.id] = await call_briefly(make) if is_slow else make()
             live.parts.put(SETUP, "", compiled.packed_setup)
             live.parts.put_data(INPUTS, "", inputs)
+            live.copies = [*files.copies.values()]
+            put_copies(live.parts, live.copies)
             await live.record(partial(records.add, run=run, session=session.name))
             return live
 
@@ -366,4 +372,4 @@ class Runner:
             logging.getLogger("dsl2graph").warning("Calls of run %s that are queued may still run: %s", run_id, error)
 
 
-_ALL_KINDS = (*RECORD_KINDS, *ACCOUNT_KINDS, *records.RESUME_KINDS)
+_ALL_KINDS = (*RECORD_KINDS, *ACCOUNT_KINDS, *records.RESUME_KINDS, FILE)

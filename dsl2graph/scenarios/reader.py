@@ -52,6 +52,7 @@ class ExpectKeys(Keys):
     path: list[Name] = Field(default_factory=list)
     runs: dict[str, Any] = Field(default_factory=dict)
     prompts: dict[str, Any] = Field(default_factory=dict)
+    attachments: dict[str, Any] = Field(default_factory=dict)
     calls: dict[str, Any] = Field(default_factory=dict)
     failure: dict[str, Any] = Field(default_factory=dict)
 
@@ -207,6 +208,9 @@ class _Reader:
         for _, child in self._named(nodes.get("outputs"), outputs, "output"):
             self._check_matchers(child)
         for _, child in self._named(nodes.get("prompts"), prompted, "model or human step"):
+            self._check_matchers(child)
+        attaching = [name for name, users in self.steps.items() if any(getattr(s, "attach", None) for s, _ in users)]
+        for _, child in self._named(nodes.get("attachments"), attaching, "step with attachments"):
             self._check_matchers(child)
         for _, child in self._named(nodes.get("calls"), self.callees, "tool"):
             self._check_matchers(child)

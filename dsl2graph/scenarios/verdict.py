@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from difflib import unified_diff
 from typing import Any
 
+from dsl2graph.core.copies import name_in
 from dsl2graph.core.values import brief, to_text
 from dsl2graph.flow.steps import DEFAULT, NEXT, Flow, Switch
 from dsl2graph.language.document import Node
@@ -38,6 +39,9 @@ def faults_of(scenario: Scenario, outcome: Outcome, flow: Flow) -> list[Fault]:
         faults += _differences(node, runs[name], f"runs of `{name}`")
     for name, node in section("prompts"):
         faults += _each(node, [event.prompt for event in steps if event.step == name], "prompt", name)
+    for name, node in section("attachments"):
+        attached = [name_in(each) for event in steps if event.step == name for each in event.attachments or ()]
+        faults += _each(node, attached, "attachment", name)
     for name, node in section("calls"):
         faults += _each(node, outcome.params_of(name), "call", name)
     return faults

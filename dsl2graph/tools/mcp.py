@@ -35,6 +35,7 @@ except ImportError as error:
 START_SECONDS = 60
 CALL_SECONDS = 600
 STOP_SECONDS = 5
+OTHER_PARTS = "_content"  # in a structured result, the blocks that do not just repeat it
 _NO_SESSION = re.compile("^(Not Found: )?session (terminated|not found|has been terminated)", re.IGNORECASE)
 
 _started: dict[tuple[int, str, McpServer, Path], list[ToolSpec]] = {}
@@ -138,14 +139,18 @@ class _Connection:
 def _output(tool: Tool, result: CallToolResult) -> Any:
     data, schema = result.structured_content, tool.output_schema or {}
     texts = [block.text for block in result.content if isinstance(block, TextContent)]
-    if data is not None:
-        # MCP wants an object, so Python servers send any other value as {"result": value}. Their text has only the
-        # value, which tells such a wrapper from a tool that really returns an object with the one key `result`.
-        is_wrapped = isinstance(data, dict) and list(data) == list(schema.get("properties", ())) == ["result"]
-        return data["result"] if is_wrapped and not any(_spells(text, data) for text in texts) else data
-    if len(texts) < len(result.content):
-        return [block.model_dump(mode="json", exclude_none=True) for block in result.content]
-    return "\n".join(texts) if texts else None
+    blocks = [block.model_dump(mode="json", exclude_none=True) for block in result.content]
+    if data is None:
+        return blocks if len(texts) < len(blocks) else "\n".join(texts) if texts else None
+    # MCP wants an object, so Python servers send any other value as {"result": value}. Their text has only the
+    # value, which tells such a wrapper from a tool that really returns an object with the one key `result`.
+    is_wrapped = isinstance(data, dict) and list(data) == list(schema.get("properties", ())) == ["result"]
+    if is_wrapped and not any(_spells(text, data) for text in texts):
+        others = [block for block in blocks if block["type"] != "text"]
+        return data | {OTHER_PARTS: others} if others else data["result"]
+    if not (others := [block for block in blocks if not _spells(block.get("text", ""), data)]):
+        return data
+    return (data if isinstance(data, dict) else {"result": data}) | {OTHER_PARTS: others}
 
 
 def _spells(text: str, data: Any) -> bool:

@@ -1,6 +1,7 @@
 """What a worker makes of a message: one step's call, with the worker's own tools and models."""
 
 import json
+from base64 import b64decode
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -18,7 +19,9 @@ from dsl2graph.calls.reuse import Result, Reuse
 from dsl2graph.calls.stop import Stop, Stopped, StopSwitch
 from dsl2graph.compat.langchain import as_ambient_config
 from dsl2graph.compat.langgraph import detached_config, is_interrupt_without_graph
+from dsl2graph.core.attachments import Attachment
 from dsl2graph.core.concurrency import TimedOut, run_sync
+from dsl2graph.core.copies import keep
 from dsl2graph.core.policy import Budget
 from dsl2graph.core.position import Position
 from dsl2graph.core.settings import Project
@@ -28,6 +31,7 @@ from dsl2graph.flow.steps import ModelStep, ToolStep
 from dsl2graph.graph.bindings import Bindings, Callee
 from dsl2graph.models import Models
 from dsl2graph.tools import ToolRegistry, ToolSpec, toolbox
+from dsl2graph.tools.builtin.workspace import Workspace
 from dsl2graph.workers.messages import Message, Reply
 from dsl2graph.workers.queued import asks_for_offline
 
@@ -52,11 +56,15 @@ class Handler:
             meter.budget, meter.spent = Budget(**message.budget), Cost(*message.spent)
             if message.lent is not None:
                 reuse = Reuse(message.lent, lambda result: results.update({result["id"]: result}), results.pop)
+            copies = {name: keep(name, b64decode(content)) for name, content in message.files.items()}
+            blocks = message.request.get("attachments", ())
+            attached = [Attachment(each["file"], each["mime_type"], copies[each["file"]].path) for each in blocks]
             caller = Caller(
                 call_id,
                 step.policy,
                 Stop(_switch(partial(why_stopped, message.run))),
                 chain,
+                attachments={each.reference: each for each in attached},
                 tally=reply.tally,
                 meter=meter,
                 reuse=reuse,
@@ -79,7 +87,7 @@ class Handler:
             for agent in [step.agent, *step.helpers.values()] if isinstance(step, ModelStep) else []:
                 if models.get(agent.model).simulated and not asks_for_offline(agent, chosen):
                     raise SetupError("it has no real model; give it OPENAI_API_KEY, or start the run with --offline")
-            return step, Bindings(self._tools, models, {}).callee(step)
+            return step, Bindings(self._tools, models, {}, Workspace(self._project)).callee(step)
         except SetupError as error:
             raise SetupError(f"the worker of the queue `{step.queue}` cannot run it: {error}") from None
 

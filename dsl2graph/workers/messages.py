@@ -25,6 +25,7 @@ class Message:
     budget: dict[str, Any] = field(default_factory=dict)  # the run's limits
     spent: Sequence[Any] = ()  # by the run so far, in dollars and tokens
     lent: list[dict[str, Any]] | None = None  # an earlier run's results; None where this run keeps none
+    files: dict[str, str] = field(default_factory=dict)  # by reference, in base64: the worker may have no such file
 
     def as_text(self) -> str:
         """Text, because Celery's JSON gives some keys a meaning of its own."""

@@ -1,6 +1,8 @@
 """A step whose calls go to a worker. The worker gets the whole step, so it keeps the retries and timeouts."""
 
 import json
+from base64 import b64encode
+from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any
@@ -13,7 +15,8 @@ from dsl2graph.calls.stop import Stopped
 from dsl2graph.calls.usage import Tally
 from dsl2graph.checks import Available
 from dsl2graph.checks.queues import obstacle
-from dsl2graph.core.concurrency import TimedOut, call_async
+from dsl2graph.core.concurrency import TimedOut, call_async, call_briefly
+from dsl2graph.core.copies import references_in
 from dsl2graph.core.policy import Policy
 from dsl2graph.errors import CallError, SetupError
 from dsl2graph.flow.codec import encode
@@ -42,6 +45,8 @@ def queued_callee(url: str, model: object, bindings: Bindings, step: ModelStep |
 
     spec = bindings.tool(step.tool) if isinstance(step, ToolStep) else None
 
+    carries_files = bindings.takes_files or (isinstance(step, ModelStep) and step.attach)
+
     async def on_worker(request: Request, caller: Caller) -> Any:
         message = Message(encoded, chosen, request, current_task(), caller.id.run, str(caller.id.position))
         # The same after a resume, which then collects the reply.
@@ -52,6 +57,8 @@ def queued_callee(url: str, model: object, bindings: Bindings, step: ModelStep |
         async def send(call: Call) -> Any:
             sent = replace(message, lent=reuse.lend(call.id, asked) if reuse else None)
             sent = replace(sent, budget=vars(meter.budget), spent=meter.spent) if meter else sent
+            if carries_files:
+                sent = replace(sent, files=await call_briefly(_files_for, request, caller, bindings))
             reply = await call_async(sender_for(url).reply_to, name, queue, sent.as_text(), call.stop)
             caller.tally.add(reply.tally)
             if call.bill:
@@ -78,6 +85,14 @@ def queued_callee(url: str, model: object, bindings: Bindings, step: ModelStep |
         return output
 
     return on_worker
+
+
+def _files_for(request: Request, caller: Caller, bindings: Bindings) -> dict[str, str]:
+    contents = {reference: each.content() for reference, each in caller.attachments.items()}
+    for reference in references_in(request) - contents.keys():
+        with suppress(CallError):  # the tool will say so, if it is asked for the file
+            contents[reference] = bindings.workspace.readable(reference).read_bytes()
+    return {reference: b64encode(content).decode() for reference, content in contents.items()}
 
 
 def asks_for_offline(agent: AgentDefinition, chosen: str | None) -> bool:

@@ -40,6 +40,16 @@ OTHERS = {
         },
         {"main.yaml": "name: t\nnodes: [{id: a, prompt: Hello, model: drafter}]"},
     ),
+    "unusable-tool": (
+        "main.yaml",
+        {
+            "main.yaml": "name: t\nnodes: [{id: a, tool: peek}]",
+            "pyproject.toml": "[tool.dsl2graph]\ntools = ['peeking.py']",
+            "peeking.py": "from typing import Annotated\nfrom langgraph.prebuilt import InjectedState\n"
+            "import dsl2graph\n@dsl2graph.tool\ndef peek(state: Annotated[dict, InjectedState]): ...",
+        },
+        {"main.yaml": GOOD},
+    ),
     "no-workflow": ("main.test.yml", {"main.test.yml": "scenarios: [{name: it runs}]"}, {"main.yaml": GOOD}),
 }
 

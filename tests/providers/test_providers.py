@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import tomllib
+from base64 import b64encode
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
@@ -237,3 +238,17 @@ def test_no_recipe_names_a_deprecated_model(package):
     profiles = import_module(f"langchain_{package}.data._profiles")._PROFILES
     names = {re.split("[:/]", recipe["name"])[-1] for recipe in RECIPES.values()} & profiles.keys()
     assert names and not [name for name in names if profiles[name].get("status") == "deprecated"]
+
+
+def test_attachments_go_in_each_providers_own_form(trial):
+    picture, document = b"\x89PNG\r\n\x1a\n" + b"pixel " * 9, b"%PDF-1.7\n" + b"pages " * 9
+    Path("a.png").write_bytes(picture)
+    Path("a.pdf").write_bytes(document)
+    assert trial.graph(attach="a.png").invoke({}) == {"result": TEXT}
+    assert b64encode(picture).decode() in json.dumps(trial.stand_in.requests[-1].body)
+    if trial.recipe == "ollama":
+        with pytest.raises(dsl2graph.StepError, match=r"the model `ollama` did not take `a\.pdf`"):
+            trial.graph(attach="a.pdf").invoke({})
+    else:
+        assert trial.graph(attach="a.pdf").invoke({}) == {"result": TEXT}
+        assert b64encode(document).decode() in json.dumps(trial.stand_in.requests[-1].body)

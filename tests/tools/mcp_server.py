@@ -4,6 +4,8 @@ import os
 
 from fastmcp import FastMCP
 from fastmcp.exceptions import ToolError
+from fastmcp.tools import ToolResult
+from mcp.types import ImageContent, TextContent
 
 server = FastMCP("shop")
 
@@ -37,6 +39,13 @@ def variable(name: str) -> str | None:
 @server.tool
 def process() -> int:
     return os.getpid()
+
+
+@server.tool
+def chart() -> ToolResult:
+    picture = ImageContent(type="image", data="QUJD", mime_type="image/png")
+    texts = [TextContent(type="text", text=text) for text in ['{"total": 3}', "The figures are a day old."]]
+    return ToolResult([*texts, picture], {"total": 3})
 
 
 @server.tool

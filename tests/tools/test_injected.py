@@ -104,7 +104,7 @@ def test_what_cannot_be_injected_is_refused_only_where_it_is_used(given, reason)
     tools, refusal = {"it": given}, f"the tool `it` cannot be used: .*{reason}"
     params = dict.fromkeys(ToolRegistry(tools).get("it").parameters.get("required", ()), 1)
     for step in ({"tool": "it", "params": params}, {"prompt": "Go", "tools": ["it"]}):
-        with pytest.raises(SetupError, match=refusal):
+        with pytest.raises(dsl2graph.WorkflowError, match=refusal):
             dsl2graph.compile(one_step(**step), "offline", tools)
     with pytest.raises(SetupError, match=refusal):
         Agent("offline", tools).run("Go")

@@ -14,6 +14,7 @@ import dsl2graph
 from dsl2graph import Agent, OfflineChatModel, SetupError
 from dsl2graph.core.settings import Project
 from dsl2graph.tools import toolbox
+from tests.mock_openai import Reply
 from tests.tools import mcp_server
 
 TOKEN = "token-5be20c9a"
@@ -52,6 +53,17 @@ def test_results_are_plain_data(shop, call):
     assert call(shop, "call", "shop.price", {"item": "茶", "count": "2"}).data == {"item": "茶", "total": 6}
     assert call(shop, "call", "shop.items").data == ["茶", "coffee"]
     assert call(shop, "call", "shop.motto").data == "fresh daily"
+
+
+def test_no_part_of_a_result_is_dropped_and_a_picture_stays_one(shop, server):
+    note = {"type": "text", "text": "The figures are a day old."}
+    picture = {"type": "image", "data": "QUJD", "mime_type": "image/png"}
+    assert shop.call("shop.chart").data == {"total": 3, "_content": [note, picture]}
+    server.play(Reply(calls=[("shop_chart", "{}")]), "seen")
+    assert Agent(tools=[shop.get("shop.chart")]).run("Chart it").answer == "seen"
+    *_, result, relayed = server.requests[1]["messages"]
+    assert "a day old" in result["content"] and "QUJD" not in result["content"]
+    assert relayed["content"][1]["image_url"]["url"] == "data:image/png;base64,QUJD"
 
 
 def test_a_tool_s_error_is_a_failure_with_no_secret(shop, call):

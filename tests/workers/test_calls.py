@@ -371,3 +371,14 @@ def test_a_redone_agent_does_not_repeat_a_tool_call_that_failed(farm, tmp_path):
     )
     assert "401" in run.error
     assert runner.resume(run.id).outputs == {"result": "Done."} and len(starts(tmp_path)) == 1
+
+
+def test_attachments_and_given_files_travel_to_the_worker(farm):
+    picture = b"\x89PNG\r\n\x1a\n" + b"pixels"
+    Path("a.png").write_bytes(picture)
+    farm.server.play("seen")
+    reading = {"tool": "file.read", "params": {"path": "{{ notes }}"}, "store_to": "text"}
+    workflow = flow(reading, {"prompt": "{{ text }}", "attach": "a.png"}, inputs={"notes": "file"})
+    assert Runner().start(workflow, {"notes": b"the notes"}).outputs["result"] == "seen"
+    text, attached = farm.server.requests[-1]["messages"][-1]["content"]
+    assert text["text"] == "the notes" and attached["image_url"]["url"].endswith(base64.b64encode(picture).decode())

@@ -4,7 +4,9 @@ import math
 import sys
 from argparse import Namespace
 from contextlib import suppress
+from os.path import expanduser
 from pathlib import Path
+from typing import Any
 
 from dsl2graph.apps.cli import console, env_file
 from dsl2graph.apps.cli.console import say
@@ -13,7 +15,9 @@ from dsl2graph.apps.cli.questions import ask
 from dsl2graph.apps.cli.signals import stopping_on_signals
 from dsl2graph.apps.cli.stores import database_of, flags_for
 from dsl2graph.calls.stop import INTERRUPTED
+from dsl2graph.core.given_files import has_files, with_each_file
 from dsl2graph.core.questions import REFUSED
+from dsl2graph.core.values import Schema
 from dsl2graph.display.words import expected, label, spending
 from dsl2graph.errors import InputError, OverBudget
 from dsl2graph.language.data_files import read_inputs
@@ -37,15 +41,24 @@ def run_command(options: Namespace) -> int:
         say(str(problem))
     if any(problem.severity == "error" for problem in problems):
         return console.BAD_USAGE
-    inputs = read_inputs(options.inputs, workflow.inputs) if options.inputs else {}
+    inputs, several = {}, dict[str, list[str]]()
+    if options.inputs:
+        inputs = _as_paths(read_inputs(options.inputs, workflow.inputs), workflow.inputs, Path(options.inputs).parent)
     for given in options.input:
         name, equals, value = given.partition("=")
         if not equals:
             raise InputError(f"an input is given as NAME=VALUE, and `{given}` has no `=`")
-        inputs[name.strip()] = value
+        takes_files = has_files(field := workflow.inputs["properties"].get(name := name.strip(), {}))
+        several[name] = [*several.get(name, ()), value]  # `-i scans=a.png -i scans=b.png`
+        inputs[name] = _as_paths(several[name] if takes_files and "items" in field else value, field, Path())
     runner = _runner(options, project.database, project.workspace)
     flags = flags_for(runner, project.workspace)
     return _follow(options, runner, runner.begin(workflow, inputs, reuse=options.reuse, budget=_budget(options)), flags)
+
+
+def _as_paths(value: Any, schema: Schema, folder: Path) -> Any:
+    """Whoever types the command may give any file of theirs, and not only those of the workspace."""
+    return with_each_file(value, schema, lambda each, _: folder / expanduser(each) if isinstance(each, str) else each)
 
 
 def resume_command(options: Namespace) -> int:

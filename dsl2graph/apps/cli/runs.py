@@ -109,6 +109,7 @@ def _timeline(run: Run) -> None:
         show(f"{'+' + duration(event.start - run.started):>10}  {line(event)}")
         details = [
             ("prompt", event.prompt),
+            *(("attached", each) for each in event.attachments or ()),
             ("params", event.params or None),
             *(("call", _call(each)) for each in event.tool_calls),
         ]

@@ -27,7 +27,7 @@ TESTS = {
     "is yes": "{a}",
 }
 ANSWERS = {"string": "Text", "boolean": "Yes or no", "number": "A number", "integer": "A whole number"}
-ANSWERS |= {"choice": "One of a few choices", "array": "A list", "object": "Several fields"}
+ANSWERS |= {"choice": "One of a few choices", "array": "A list", "object": "Several fields", "file": "A file"}
 
 _NAME = r"(?!true\b|false\b)[^\W\d][\w.]*"
 _OPERANDS = {"a": f"(?P<a>{_NAME})", "b": rf"""(?P<b>{_NAME}|-?\d+(?:\.\d+)?|'[^'\\{{]*'|"[^"\\{{]*")"""}

@@ -23,6 +23,7 @@ KEYS = {
     "workflow": ("Workflow file", "Its path, from this file's folder."),
     "prompt": ("Prompt", "What the model is asked."),
     "human.prompt": ("Question", "What the person is asked."),
+    "attach": ("Pictures and PDFs", "One on each line: a file's path, or {{ an input }} that is a file."),
     "prompt_file": ("Prompt file", "Its path, from this file's folder. Empty it to write the text here instead."),
     "params": ("Parameters", "One on each line, as name: value."),
     "value": ("Value", "Text, a number, or something worked out from other values."),

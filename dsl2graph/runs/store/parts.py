@@ -2,6 +2,7 @@
 
 setup, inputs, outputs        one of each
 event, bulk                   its history; an event's large fields stand apart, so that a resume need not read them
+file                          the copy of a `file` input
 chunk                         the pieces of any large part
 result, budget, ...           what a later run may reuse, and what holds the budget; see `runs/accounts.py`
 checkpoint, writes, ...       what a resume needs; see `saver.py`
@@ -16,6 +17,7 @@ from dsl2graph.runs.store.chunks import Packer, unpacked
 from dsl2graph.runs.store.records import Changes, Stored
 
 RECORD_KINDS = SETUP, INPUTS, OUTPUTS, EVENT, BULK, CHUNK = "setup", "inputs", "outputs", "event", "bulk", "chunk"
+FILE = "file"
 ACCOUNT_KINDS = RESULT, BUDGET, SPENT, FORECAST = "result", "budget", "spent", "forecast"
 
 

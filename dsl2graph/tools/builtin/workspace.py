@@ -8,7 +8,10 @@ import re
 import unicodedata
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
+from dsl2graph.core import copies
+from dsl2graph.core.files import write_atomically
 from dsl2graph.core.settings import FILE_NAME, STATE_FOLDER, Project
 from dsl2graph.errors import CallError, printable
 
@@ -23,7 +26,9 @@ class Workspace:
         self.project, self.root = project, Path(os.path.realpath(project.workspace))
 
     def readable(self, path: str) -> Path:
-        """`path` with its links followed. Fails if tools may not read it."""
+        """`path` with its links followed, or the run's copy of a `file` input. Fails if tools may not read it."""
+        if copies.is_reference(path):
+            return self._copy(path)
         return self._places(path)[-1]
 
     def writable(self, path: str) -> Path:
@@ -43,6 +48,27 @@ class Workspace:
 
     def shown(self, place: Path) -> str:
         return place.relative_to(self.root).as_posix()
+
+    def store_copy(self, copy: copies.Copy) -> None:
+        """For a thread in a user's own checkpointer, which may go on in another process."""
+        place = self.project.make_state_folder() / copies.FOLDER / copies.place_of(copy.reference)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(place, copy.path.read_bytes())
+
+    def with_paths(self, value: Any) -> Any:
+        """A tool's argument, with a path for each reference, so that a tool of the user's own can open the file."""
+        if isinstance(value, list):
+            return [self.with_paths(each) for each in value]
+        if isinstance(value, dict):
+            return {key: self.with_paths(each) for key, each in value.items()}
+        return str(self._copy(value)) if copies.is_reference(value) else value
+
+    def _copy(self, reference: str) -> Path:
+        if copy := copies.held(reference):
+            return copy.path
+        if not (stored := self.project.state_folder / copies.FOLDER / copies.place_of(reference)).is_file():
+            raise _refusal(copies.name_in(reference), "belongs to another run, or its copy is gone")
+        return stored
 
     def is_private(self, place: Path) -> bool:
         has_secrets = any(n in _PRIVATE or n.startswith(".env") or n.endswith(".env") for n in self._names(place))

@@ -22,6 +22,16 @@ export function entry(label, field, value, required) {
     const control = menu(text && "default" in field ? options : [{ label: "Choose…" }, ...options], value);
     return made(control, control.chosen);
   }
+  if (field.format === "file" || field.items?.format === "file") {
+    const control = h("input", { type: "file", multiple: field.type === "array", required });
+    let uploads = [];
+    control.onchange = async () => {
+      control.setCustomValidity("The file is still being read.");
+      uploads = await Promise.all([...control.files].map(upload));
+      control.setCustomValidity("");
+    };
+    return made(control, () => (uploads.length ? (control.multiple ? uploads : uploads[0]) : undefined));
+  }
   if (Object.keys(field.properties ?? {}).length && (required || value)) {
     const { elements, read } = entryForm(field, value);
     return { element: h("fieldset.card", {}, h("legend", {}, label), elements), read };
@@ -41,6 +51,13 @@ export function entry(label, field, value, required) {
   const read = () => (isBlank() ? undefined : control.value === text && !field.type ? value : control.value);
   return made(control, read, field.type === "object" ? "As JSON." : "");
 }
+
+const upload = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = Object.assign(new FileReader(), { onerror: reject });
+    reader.onload = () => resolve({ name: file.name, base64: reader.result.split(";base64,")[1] ?? "" });
+    reader.readAsDataURL(file);
+  });
 
 export const answerLabel = (value) => (typeof value === "boolean" ? (value ? "Yes" : "No") : asText(value));
 

@@ -1,0 +1,17 @@
+"""A durable run's copies of its `file` inputs, which are in the store so that any process can resume it."""
+
+from collections.abc import Iterable
+from urllib.parse import quote, unquote
+
+from dsl2graph.core.copies import Copy, keep
+from dsl2graph.runs.store.parts import FILE, Parts
+from dsl2graph.runs.store.records import Stored
+
+
+def put_copies(parts: Parts, copies: Iterable[Copy]) -> None:
+    for copy in copies:
+        parts.put(FILE, quote(copy.reference), copy.path.read_bytes())
+
+
+def copies_in(stored: Stored) -> list[Copy]:
+    return [keep(unquote(name), bytes(content)) for name, content in stored.get(FILE, {}).items()]
