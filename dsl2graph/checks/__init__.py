@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dsl2graph.checks import bindings, blocks, models, names, queues, routes, types
+from dsl2graph.checks import bindings, blocks, channels, models, names, queues, routes, types
 from dsl2graph.checks.subject import Available, Subject
 from dsl2graph.language.source import Problem
 
@@ -35,6 +35,7 @@ RULES = (
     bindings.agents_that_call_themselves,
     bindings.wrong_parameters,
     bindings.useless_retries,
+    channels.unknown_channels,
     models.misspelt_models,
     models.examples_that_do_not_fit,
     queues.steps_unfit_for_workers,

@@ -65,6 +65,11 @@ class Template:
         """The read that this template is, if it is a plain name or path."""
         return next((read for read in self.reads if read.whole), None)
 
+    @property
+    def plain_text(self) -> str | None:
+        """The text that this is, if it has no tag to fill in."""
+        return self.source if isinstance(self.source, str) and not re.search(r"\{[{%#]", self.source) else None
+
     def _place_of(self, failure: Exception) -> Place:
         """In a prompt file, the tag that failed. Of several on its line, that with most of the message's names."""
         if not self.place.source or not (line := getattr(failure, "template_line", None)):

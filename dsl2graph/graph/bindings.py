@@ -19,6 +19,7 @@ from dsl2graph.flow.steps import AgentDefinition, ModelStep, ToolStep
 from dsl2graph.models import Model, Models, is_chat_model
 from dsl2graph.models.structured import is_plain_text, read_data
 from dsl2graph.tools import ToolRegistry, ToolSpec
+from dsl2graph.tools.builtin.notify import channel_url
 
 # A step's templates, filled in: a tool's `params`, or a model's `prompt`, `system` and each helper's `systems`.
 # Where there are any, also its `examples` and each helper's `helper_examples`.
@@ -44,6 +45,8 @@ class Bindings:
         if isinstance(step, ToolStep):
             spec = self.tool(step.tool)
             self.reachable.append(spec)
+            if spec.channels is not None and (channel := step.params.get("channel")) and channel.plain_text:
+                channel_url(spec.channels, channel.plain_text)  # an unset variable is found before any work is done
             return lambda request, caller: call_tool(spec, request["params"], caller)
         name = step.agent_id or step.id
         agent = self._from_python(name) if step.agent_id in self.agents else self._loop(name, step.agent, step)

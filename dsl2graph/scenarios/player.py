@@ -49,7 +49,7 @@ class _ScenarioGraphs(Graphs):
         tools = {spec.name: spec for spec in file.tools}
         for spec in builtin_tools(self.project, memory):
             if tools[spec.name].builtin:
-                tools[spec.name] = replace(tools[spec.name], run=spec.run)
+                tools[spec.name] = replace(tools[spec.name], run=spec.run, channels=None)  # nothing is sent
         overrides = {"workspace": file.project.workspace, "tools": None}
         super().__init__(OFFLINE, tools, {name: Agent() for name in file.agents}, memory, True, overrides, None)
 

@@ -22,10 +22,14 @@ class Secrets:
         def value_of(match: re.Match[str]) -> str:
             if not (value := os.environ.get(match[1], "").strip()):
                 raise SetupError(f"{needed_by} needs the environment variable {match[1]}, which is not set")
-            self._forms = self._forms | {value, quote(value), quote(value, safe=""), json.dumps(value)[1:-1]}
+            self.remember(value)
             return value
 
         return VARIABLE.sub(value_of, template)
+
+    def remember(self, value: str) -> None:
+        if value:
+            self._forms = self._forms | {value, quote(value), quote(value, safe=""), json.dumps(value)[1:-1]}
 
     def hide(self, data: Any) -> Any:
         if not self._forms:

@@ -1,7 +1,7 @@
 """ToolSpec: the one form that every kind of tool is given, so that the rest of the code knows no other."""
 
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
@@ -44,6 +44,8 @@ class ToolSpec:
     extra: str = field(default="", repr=False)  # the optional part of the installation that it needs
     # For a tool that only writes a file: which one, and how, given its checked arguments.
     file_write: Callable[[dict[str, Any]], FileWrite] | None = field(default=None, repr=False)
+    # For a tool that sends to its argument `channel`: the project's channels, so that a name is checked before the run.
+    channels: Mapping[str, str] | None = field(default=None, repr=False, compare=False)
 
     def writes(self, arguments: dict[str, Any]) -> FileWrite | None:
         try:

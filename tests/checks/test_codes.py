@@ -40,6 +40,14 @@ OTHERS = {
         },
         {"main.yaml": "name: t\nnodes: [{id: a, prompt: Hello, model: drafter}]"},
     ),
+    "unknown-channel": (
+        "main.yaml",
+        {
+            "main.yaml": "name: t\nnodes: [{id: a, tool: notify.send, params: {channel: taem, text: Hello}}]",
+            "pyproject.toml": "[tool.dsl2graph.channels]\nteam = '${TEAM_URL}'",
+        },
+        {"main.yaml": "name: t\nnodes: [{id: a, tool: notify.send, params: {channel: team, text: Hello}}]"},
+    ),
     "no-workflow": ("main.test.yml", {"main.test.yml": "scenarios: [{name: it runs}]"}, {"main.yaml": GOOD}),
 }
 

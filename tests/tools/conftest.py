@@ -1,3 +1,5 @@
+import os
+import socket
 import sys
 from textwrap import dedent
 
@@ -5,6 +7,7 @@ import pytest
 
 from dsl2graph.core.settings import Project
 from dsl2graph.tools import toolbox
+from tests.mock_site import serving
 
 
 @pytest.fixture
@@ -44,3 +47,26 @@ def tools_with(save):
 @pytest.fixture
 def tools(tools_with):
     return tools_with()
+
+
+@pytest.fixture
+def site(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with serving() as site:
+        yield site
+
+
+@pytest.fixture
+def looked_up(monkeypatch, site):
+    """Stubs the resolver, so that every name is loopback but those that start with `unknown`. Lists the names asked."""
+    names = []
+
+    def resolve(host, port, *_, **__):
+        names.append(host)
+        if host.startswith("unknown"):
+            raise socket.gaierror(-2, "no such name")
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", port))]
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    return names

@@ -2,83 +2,25 @@
 
 import gzip
 import json
-import socket
 import ssl
-import threading
 import zlib
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 
 import pytest
 import trustme
 
 from dsl2graph.core.concurrency import run_sync
 from dsl2graph.errors import CallError
-from dsl2graph.tools.builtin import http
+from dsl2graph.tools.builtin import hosts, http, transport
+from tests.mock_site import serving
+
+pytestmark = pytest.mark.usefixtures("looked_up")
 
 TOKEN = "token/9d41c7e2"
 SETTINGS = """
     allowed_hosts = ["shop.test", "other.test"]
     headers."shop.test" = {Authorization = "Bearer ${SHOP_TOKEN}", Api-Version = "2"}
 """
-
-
-class Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
-    def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.seen.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
-        status, headers, content = self.server.pages.get(urlsplit(self.path).path, (200, {}, b"fine"))
-        if not status:
-            self.server.closing.wait()
-            return
-        with suppress(OSError):
-            self.send_response(status)
-            for name, value in {"Content-Length": len(content), **headers}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(content)
-
-    do_POST = do_GET
-
-
-@contextmanager
-def serving(tls=None):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
-        if tls:
-            site.socket = tls.wrap_socket(site.socket, server_side=True)
-        site.pages, site.seen, site.closing = {}, [], threading.Event()
-        site.url = lambda path="/", host="shop.test": f"http{'s' * bool(tls)}://{host}:{site.server_port}{path}"
-        threading.Thread(target=site.serve_forever, args=[0.005], daemon=True).start()
-        try:
-            yield site
-        finally:
-            site.closing.set()
-            site.shutdown()
-
-
-@pytest.fixture
-def site():
-    with serving() as site:
-        yield site
-
-
-@pytest.fixture(autouse=True)
-def looked_up(monkeypatch):
-    names = []
-
-    def resolve(host, port, *_, **__):
-        names.append(host)
-        if host == "unknown.test":
-            raise socket.gaierror(-2, "no such name")
-        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", port))]
-
-    monkeypatch.setattr(socket, "getaddrinfo", resolve)
-    return names
 
 
 @pytest.fixture
@@ -179,13 +121,6 @@ def test_the_address_that_was_checked_is_the_one_dialled(tools, site, looked_up)
     assert looked_up == ["shop.test", "127.0.0.1"]
 
 
-def test_which_addresses_are_public():
-    private = ["10.0.0.1", "172.16.0.1", "192.168.0.1", "100.64.0.1", "169.254.1.1", "0.0.0.0", "224.0.0.1", "::1"]
-    private += ["fe80::1", "fc00::1", "::ffff:127.0.0.1", "64:ff9b::10.0.0.1", "2002:7f00:1::", "::"]
-    public = ["11.0.0.1", "2a00::1", "64:ff9b::11.0.0.1"]
-    assert list(filter(http.is_public, private + public)) == public
-
-
 def test_headers_go_only_to_the_host_that_they_are_for(tools, site):
     site.pages["/"] = 302, {"Location": "/moved"}, b""
     site.pages["/moved"] = 307, {"Location": site.url("/end", "other.test")}, b""
@@ -207,7 +142,7 @@ def test_a_missing_variable_is_named(tools, site, monkeypatch):
 
 
 def test_a_token_is_not_sent_in_the_clear_to_a_public_host(tools_with, site, monkeypatch):
-    monkeypatch.setattr(http, "is_public", lambda address: True)
+    monkeypatch.setattr(hosts, "is_public", lambda address: True)
     tools = tools_with(f'headers."shop.test:{site.server_port}".Authorization = "${{PATH}}"')
     assert "only over https" in get(tools, site.url()).error and not site.seen
 
@@ -216,7 +151,7 @@ def test_https_checks_the_certificate_against_the_name(tools, monkeypatch):
     authority, ours, theirs = trustme.CA(), ssl.create_default_context(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.configure_trust(ours)
     authority.issue_cert("shop.test").configure_cert(theirs)
-    monkeypatch.setattr(http, "_tls", lambda: ours)
+    monkeypatch.setattr(transport, "tls_context", lambda: ours)
     with serving(theirs) as site:
         assert get(tools, site.url()).data["body"] == "fine"
         assert "CERTIFICATE_VERIFY_FAILED" in get(tools, site.url(host="other.test")).error
@@ -310,3 +245,52 @@ def test_a_compressed_body_must_be_whole(tools, site, packing, pack):
 def test_a_charset_means_what_it_does_to_a_browser(tools, site, kind, text, encoding):
     site.pages["/"] = 200, {"Content-Type": kind}, text.encode(encoding)
     assert get(tools, site.url()).data["body"] == text
+
+
+@pytest.mark.parametrize(
+    ("given", "kind", "sent"),
+    [
+        ({"json": {"a": None}}, "application/json", '{"a":null}'),
+        ({"json": False}, "application/json", "false"),
+        ({"form": {"q": "茶&", "n": [1, True], "no": None}}, "application/x-www-form", "q=%E8%8C%B6%26&n=1&n=true"),
+        ({"body": "茶\r\n"}, "text/plain", "茶\r\n"),
+        ({"body": "<a/>", "headers": {"content-type": "text/xml"}}, "text/xml", "<a/>"),
+        ({}, "", ""),
+    ],
+)
+def test_a_request_sends_what_was_written(tools, site, given, kind, sent):
+    assert tools.call("http.request", {"method": "put", "url": site.url(), **given}).data["body"] == "fine"
+    (seen,) = site.seen
+    assert (seen.method, seen.body.decode()) == ("PUT", sent) and seen.headers.get("Content-Type", "").startswith(kind)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [({"method": "PUT", "json": {}, "body": ""}, "only one of"), ({"method": "GET /x"}, "`method` must be")],
+)
+def test_an_unclear_request_is_not_sent(tools, site, given, message):
+    assert message in tools.call("http.request", {"url": site.url(), **given}).error and not site.seen
+
+
+@pytest.mark.parametrize(("status", "then"), [(301, "PATCH"), (302, "PATCH"), (303, "GET"), (307, "PATCH")])
+def test_other_methods_follow_a_page_that_has_moved(tools, site, status, then):
+    site.pages["/"] = status, {"Location": "/new"}, b""
+    assert tools.call("http.request", {"method": "PATCH", "url": site.url(), "body": "x"}).ok
+    assert (site.seen[1].method, site.seen[1].body) == (then, b"x" if then == "PATCH" else b"")
+
+
+@pytest.mark.parametrize(("name", "more"), [("http.get", {}), ("http.post", {}), ("http.request", {"method": "PUT"})])
+@pytest.mark.parametrize("status", [302, 404, 503])
+def test_an_accepted_status_is_an_output(tools, site, name, more, status):
+    site.pages["/"] = status, {"Location": "/gone"}, b"why"
+    site.pages["/gone"] = 410, {}, b""
+    answer = tools.call(name, {"url": site.url(), "accept": [status], **more}).data
+    assert (answer["status"], answer["body"]) == (status, "why")
+    assert not tools.call(name, {"url": site.url(), "accept": [400], **more}).ok
+
+
+@pytest.mark.parametrize("entry", ["*.test", "127.0.0.0/8"])
+def test_a_wildcard_or_a_range_allows_a_host_but_no_token_in_the_clear(tools_with, site, entry):
+    tools = tools_with(f'allowed_hosts = ["{entry}"]\nheaders."shop.test".Authorization = "${{PATH}}"')
+    assert get(tools, site.url(host="other.test")).ok
+    assert "only over https" in get(tools, site.url()).error

@@ -1,5 +1,6 @@
 """The kinds of value that settings hold, as pydantic types."""
 
+import ipaddress
 import os
 import re
 from pathlib import Path
@@ -56,6 +57,17 @@ def _host(name: str) -> str:
     return host
 
 
+def _allowed_host(name: str) -> str:
+    entry = name.strip().lower()
+    if _HOST.fullmatch(re.sub(r"^\*(?=[.:]|$)", "any", entry)):
+        return entry
+    try:
+        return str(ipaddress.ip_network(entry, strict=False))
+    except ValueError:
+        forms = "`localhost:8080`, `[::1]`, `*.example.com` or `10.0.0.0/8`"
+        raise Invalid(f"must be a host with no scheme or path, a wildcard or a range, such as {forms}") from None
+
+
 def _no_written_secrets(table: dict[str, str]) -> dict[str, str]:
     for name, text in table.items():
         last_word = re.split("[-_]", name)[-1]  # TOKEN_FILE and AUTH_MODE are no secrets
@@ -71,4 +83,5 @@ Folder = Annotated[Text, AfterValidator(_folder)]
 Module = Annotated[Text, AfterValidator(_module)]  # a dotted name, or a path
 Database = Annotated[Text, AfterValidator(_database)]  # a URL, or the path of an SQLite file
 Host = Annotated[Text, AfterValidator(_host)]
+AllowedHost = Annotated[Text, AfterValidator(_allowed_host)]
 NamedValues = Annotated[dict[str, Text], AfterValidator(_no_written_secrets)]  # headers, or environment variables

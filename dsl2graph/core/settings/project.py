@@ -38,6 +38,7 @@ class Project:
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     allowed_hosts: tuple[str, ...] = ()
     headers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    channels: Mapping[str, str] = field(default_factory=dict)  # each is the `${VARIABLE}` that holds its URL
     database: str | None = field(default=None, repr=False)
     broker: str | None = field(default=None, repr=False)
     needs_approval: tuple[str, ...] = ()

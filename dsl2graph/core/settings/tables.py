@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from dsl2graph.core.policy import RESERVED_OPTIONS, ModelChoice
-from dsl2graph.core.settings.kinds import Database, Folder, Host, Module, NamedValues, OneOrMore, Text
+from dsl2graph.core.settings.kinds import AllowedHost, Database, Folder, Host, Module, NamedValues, OneOrMore, Text
 from dsl2graph.core.settings.mcp_server import McpServer
 from dsl2graph.core.settings.named_model import NamedModel, Price
 from dsl2graph.core.settings.secret_patterns import VARIABLE
@@ -36,6 +36,12 @@ def _from_the_environment(key: str) -> str:
     if not VARIABLE.fullmatch(key := key.strip()):
         raise Invalid('must be read from the environment, as in "${API_KEY}", so that no secret stands in this file')
     return key
+
+
+def _url_from_the_environment(url: str) -> str:
+    if not VARIABLE.fullmatch(url := url.strip()):
+        raise Invalid('must be read from the environment, as in "${TEAM_URL}", since a channel\'s URL is a secret')
+    return url
 
 
 Texts = Annotated[OneOrMore[StrictStr], AfterValidator(list)]
@@ -127,8 +133,9 @@ class FileSettings(Table):
     embeddings: Text | None = None
     tools: OneOrMore[Module] = ()
     mcp: dict[str, Annotated[McpTable, AfterValidator(McpTable.server)]] = Field(default_factory=dict)
-    allowed_hosts: OneOrMore[Host] = ()
+    allowed_hosts: OneOrMore[AllowedHost] = ()
     headers: dict[Host, Annotated[NamedValues, BeforeValidator(_host_was_quoted)]] = Field(default_factory=dict)
+    channels: dict[str, Annotated[Text, AfterValidator(_url_from_the_environment)]] = Field(default_factory=dict)
     database: Database | None = None
     broker: Text | None = None
     needs_approval: OneOrMore[Text] = ()

@@ -3,24 +3,21 @@
 import posixpath
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 from dsl2graph.core.files import FileWrite
 from dsl2graph.core.settings import Project
 from dsl2graph.tools.builtin import text
 from dsl2graph.tools.builtin.file import Files
 from dsl2graph.tools.builtin.memory import Memory
+from dsl2graph.tools.builtin.network import Network
 from dsl2graph.tools.builtin.sql import Databases
 from dsl2graph.tools.builtin.workspace import Workspace
 from dsl2graph.tools.functions import function_spec
-from dsl2graph.tools.spec import ToolSpec, on_first_call
+from dsl2graph.tools.spec import ToolSpec
 
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore
-
-Url = Annotated[str, "An http or https URL"]
-Query = Annotated[dict[str, Any] | None, "Values to add to the URL's query"]
-Headers = Annotated[dict[str, Any] | None, "Request headers"]
 
 
 def _file_write(arguments: dict[str, Any]) -> FileWrite:
@@ -28,19 +25,12 @@ def _file_write(arguments: dict[str, Any]) -> FileWrite:
 
 
 def builtin_tools(project: Project, store: "BaseStore | None") -> list[ToolSpec]:
-    def get(url: Url, params: Query = None, headers: Headers = None) -> Any:
-        """Fetch a web page or API URL with an HTTP GET request. Gives `status`, `headers` and `body`."""
-        return on_first_call("dsl2graph.tools.builtin.http").request(project, "GET", url, params, headers)
-
-    def post(url: Url, json: Annotated[Any, "The body"] = None, params: Query = None, headers: Headers = None) -> Any:
-        """Send JSON to a URL with an HTTP POST request. Gives `status`, `headers` and `body`."""
-        return on_first_call("dsl2graph.tools.builtin.http").request(project, "POST", url, params, headers, json)
-
     def spec(name: str, function: Callable[..., Any], extra: str = "", **marks: bool) -> ToolSpec:
         return replace(function_spec(function, name, "", builtin=True, **marks), extra=extra)
 
     workspace = Workspace(project)
     files, memory = Files(workspace), Memory(project, store)
+    network = Network(project)
     return [
         spec("file.read", files.read, read_only=True),
         replace(spec("file.write", files.write), file_write=_file_write),
@@ -48,8 +38,11 @@ def builtin_tools(project: Project, store: "BaseStore | None") -> list[ToolSpec]
         spec("text.split", text.split, read_only=True),
         spec("text.join", text.join, read_only=True),
         spec("text.stats", text.stats, read_only=True),
-        spec("http.get", get, read_only=True),
-        spec("http.post", post),
+        spec("http.get", network.get, read_only=True),
+        spec("http.post", network.post),
+        spec("http.request", network.request),
+        spec("web.read", network.read, "web", read_only=True),
+        replace(spec("notify.send", network.notify, "notify"), channels=project.channels),
         spec("sql.query", Databases(workspace).query, read_only=True),
         spec("memory.save", memory.save, idempotent=True),
         spec("memory.search", memory.search, read_only=True),

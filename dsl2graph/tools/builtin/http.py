@@ -1,15 +1,15 @@
-"""The requests behind http.get and http.post."""
+"""The requests behind http.* and web.read: what is sent, redirects, limits, and what counts as a failure."""
 
 import gzip
 import io
-import ipaddress
 import json
 import re
 import socket
 import time
 import zlib
+from collections.abc import Callable, Collection
 from contextlib import closing, suppress
-from functools import cache
+from dataclasses import dataclass, field
 from typing import Any, Literal
 from urllib.parse import unquote_plus
 
@@ -21,47 +21,65 @@ from dsl2graph.core.quotas import passing_fault
 from dsl2graph.core.settings import Project
 from dsl2graph.core.values import to_text
 from dsl2graph.errors import CallError, SetupError, describe, printable
-from dsl2graph.tools.secrets import Secrets
+from dsl2graph.tools.builtin.transport import GuardedTransport
 
 SECONDS = 30
 BODY_BYTES = 10_000_000
 REDIRECTS = 10
-_PORTS = {"http": 80, "https": 443}
-_SET_BY_THE_CLIENT = {"host", "content-length", "transfer-encoding"}
-_CARRY_IPV4 = [ipaddress.ip_network(each) for each in ("::ffff:0:0/96", "64:ff9b::/96")]
-_tls = cache(httpx.create_ssl_context)
+_READING_METHODS = ("GET", "HEAD", "OPTIONS")  # any other may have taken effect, though it seems to have failed
+
+Reader = Callable[[httpx.Response, bytes], dict[str, Any]]
 
 
-def request(
-    project: Project,
-    method: str,
-    url: str,
-    params: dict[str, Any] | None,
-    headers: dict[str, Any] | None,
-    body: Any = None,
-) -> dict[str, Any]:
-    secrets = Secrets()
+@dataclass(frozen=True)
+class Request:
+    method: str
+    url: str
+    params: dict[str, Any] | None = None
+    headers: dict[str, Any] | None = None  # only for the URL's own host
+    accept: Collection[int] | None = None
+    json: Any = None
+    form: dict[str, Any] | None = None
+    body: str | None = None
+    default_headers: dict[str, str] = field(default_factory=dict)  # for every host
+
+
+def request(project: Project, method: str, url: str, **parts: Any) -> dict[str, Any]:
+    return fetch(project, Request(method.strip().upper(), url, **parts), _output)
+
+
+def fetch(project: Project, asked: Request, read: Reader) -> dict[str, Any]:
+    """Sends the request, and gives what `read` makes of a good answer. Raises CallError."""
+    transport, accept = GuardedTransport(project, asked.headers or {}), asked.accept or ()
     retry: Literal["never", "if asked", "always"] = "never"
     wait = 0.0
     try:
-        target = _with_params(httpx.URL(url.strip()), params or {})
-        transport = _Guard(project, target, _encoded(headers or {}), secrets)
-        with httpx.Client(transport=transport, timeout=_patience(), headers={"Accept-Encoding": "gzip"}) as client:
-            response, content = _follow(client, client.build_request(method, target, json=body))
-        return _result(method, response, content, secrets)
+        headers = {"Accept-Encoding": "gzip", **asked.default_headers}
+        with httpx.Client(transport=transport, timeout=_patience(), headers=headers) as client:
+            response, content = _follow(client, _built(client, asked), accept)
+        if response.status_code >= 400 and response.status_code not in accept:
+            raise _failure(asked.method, response, transport.hide_in_failure(_body(response, content)))
+        hide = transport.hide_in_failure if response.status_code >= 400 else transport.tokens.hide
+        return {name: value if name == "status" else hide(value) for name, value in read(response, content).items()}
     except CallError as error:
         reason, retry, wait = str(error), error.retry, error.wait
     except (httpx.ConnectError, httpx.ConnectTimeout, socket.gaierror) as error:
         reason, retry = f"cannot connect: {error}", "if asked"
+        if "CERTIFICATE_VERIFY_FAILED" in reason:
+            reason += "; to trust a company's own authority, name its certificate in REQUESTS_CA_BUNDLE"
+    except httpx.ProxyError as error:
+        reason, retry = f"the proxy answered {error}", "if asked"
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, SetupError) as error:
         is_slow = isinstance(error, httpx.TimeoutException)
         reason = f"no whole answer within {SECONDS} seconds" if is_slow else describe(error)
-        if method == "GET" and isinstance(error, httpx.TransportError):  # a POST may have taken effect
+        if asked.method in _READING_METHODS and isinstance(error, httpx.TransportError):
             retry = "if asked"
     # Raised outside `except`, so that the first error, which may hold a secret, is not attached to it.
     # The URL is shown without its password and query, for the same reason.
-    shown = re.sub(r"(?<=//)[^/]*@|[?#].*", "", url, flags=re.DOTALL)[:200]
-    raise CallError(printable(secrets.hide(f"{method} {shown} failed: {reason}")), retry, wait)
+    shown = re.sub(r"(?<=//)[^/]*@|[?#].*", "", asked.url, flags=re.DOTALL)[:200]
+    route = f" (through {transport.proxy.variable})" if transport.proxy else ""
+    message = f"{asked.method[:20]} {shown}{route} failed: {reason}"
+    raise CallError(printable(transport.hide_in_failure(message)), retry, wait)
 
 
 def _patience() -> float:
@@ -69,94 +87,53 @@ def _patience() -> float:
     return max(min(SECONDS, seconds_left()), 0.001)
 
 
-def is_public(address: str) -> bool:
-    ip = ipaddress.ip_address(address)
-    if isinstance(ip, ipaddress.IPv6Address):
-        if any(ip in network for network in _CARRY_IPV4):
-            return is_public(str(ipaddress.IPv4Address(ip.packed[-4:])))
-        if ip.is_site_local or ip.sixtofour or ip.teredo:
-            return False
-    return ip.is_global and not (ip.is_multicast or ip.is_reserved)
+def _built(client: httpx.Client, asked: Request) -> httpx.Request:
+    if not re.fullmatch("[A-Z][A-Z-]*", asked.method) or asked.method == "CONNECT":
+        raise CallError("`method` must be one such as GET, PUT, PATCH or DELETE", "never")
+    if sum(each is not None for each in (asked.json, asked.form, asked.body)) > 1:
+        raise CallError("give only one of `json`, `form` and `body`", "never")
+    url = _with_params(httpx.URL(asked.url.strip()), asked.params or {})
+    if asked.form is not None:
+        content, kind = _urlencoded(asked.form), "application/x-www-form-urlencoded"
+    elif asked.body is not None:
+        content, kind = asked.body, "text/plain; charset=utf-8"
+    else:
+        return client.build_request(asked.method, url, json=asked.json)
+    return client.build_request(asked.method, url, content=content, headers={"Content-Type": kind})
 
 
-class _Guard(httpx.HTTPTransport):
-    """Checks each request, a redirected one too, and gives it only the headers that are meant for its host."""
-
-    def __init__(self, project: Project, first: httpx.URL, headers: dict[bytes, bytes], secrets: Secrets) -> None:
-        # Connections are pooled by address, so a kept one could serve a host whose certificate was never checked.
-        super().__init__(verify=_tls(), limits=httpx.Limits(max_keepalive_connections=0))
-        self._project, self._first, self._headers, self._secrets = project, first, headers, secrets
-
-    def handle_request(self, request: httpx.Request) -> httpx.Response:
-        url = request.url
-        if url.scheme not in _PORTS or not url.host or not 0 <= (url.port or 0) <= 65535:
-            raise CallError("the URL must be http:// or https:// and then a host", "never")
-        name, port = url.raw_host.decode(), url.port or _PORTS[url.scheme]
-        spellings = [f"[{name}]"] if ":" in name else [name, url.host]
-        hosts = [*spellings, *(f"{each}:{port}" for each in spellings)]  # the ways that settings can name it
-        is_allowed = any(host in self._project.allowed_hosts for host in hosts)
-        headers = httpx.Headers(request.headers)
-        if url.netloc == self._first.netloc and url.scheme in (self._first.scheme, "https"):
-            headers.update(self._headers)
-        for host in hosts:
-            if host in self._project.headers and url.scheme == "http" and not is_allowed:
-                raise CallError(f"the project's headers for `{host}` are sent only over https", "never")
-            attached = self._project.headers.get(host, {}).items()
-            headers.update(_encoded({key: self._secrets.fill(value, f"`{host}`") for key, value in attached}))
-        addresses = [str(found[4][0]) for found in socket.getaddrinfo(name, port, type=socket.SOCK_STREAM)]
-        if not is_allowed and not all(map(is_public, addresses)):
-            hint = f'to allow that, add "{hosts[-1]}" to `allowed_hosts`'
-            raise CallError(f"it leads to a private address; {hint}", "never")
-        # Dial the very addresses that were checked: a second look-up could answer differently.
-        for address in addresses[:-1]:
-            with suppress(httpx.ConnectError, httpx.ConnectTimeout):
-                return self._send(request, address, headers)
-        return self._send(request, addresses[-1], headers)
-
-    def _send(self, request: httpx.Request, address: str, headers: httpx.Headers) -> httpx.Response:
-        url = request.url.copy_with(host=address)
-        extensions = {**request.extensions, "sni_hostname": request.url.raw_host.decode()}
-        pinned = httpx.Request(request.method, url, headers=headers, stream=request.stream, extensions=extensions)
-        return super().handle_request(pinned)
+def _urlencoded(values: dict[str, Any]) -> str:
+    """A list repeats its name, and a null is left out."""
+    lists = {key: value if isinstance(value, list) else [value] for key, value in values.items() if value is not None}
+    return str(httpx.QueryParams({key: list(map(to_text, items)) for key, items in lists.items()}))
 
 
 def _with_params(url: httpx.URL, params: dict[str, Any]) -> httpx.URL:
     """The URL's own query stays as it is, since it may be signed or not be UTF-8. A param replaces its namesake."""
-    lists = {key: value if isinstance(value, list) else [value] for key, value in params.items() if value is not None}
-    if not lists:
+    if not (names := {name for name, value in params.items() if value is not None}):
         return url
-    own = [part for part in url.query.decode().split("&") if unquote_plus(part.partition("=")[0]) not in lists]
-    added = str(httpx.QueryParams({key: list(map(to_text, values)) for key, values in lists.items()}))
-    return url.copy_with(query="&".join(filter(None, [*own, added])).encode() or None)
+    own = [part for part in url.query.decode().split("&") if unquote_plus(part.partition("=")[0]) not in names]
+    return url.copy_with(query="&".join(filter(None, [*own, _urlencoded(params)])).encode() or None)
 
 
-def _encoded(headers: dict[str, Any]) -> dict[bytes, bytes]:
-    texts = {name: to_text(value).strip() for name, value in headers.items() if value is not None}
-    for name, text in texts.items():
-        if name.lower() in _SET_BY_THE_CLIENT or not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-            raise CallError(f"cannot set a header named `{name}`", "never")
-        if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
-            raise CallError(f"the header `{name}` has a line break or a control character", "never")
-    return {name.encode(): text.encode() for name, text in texts.items()}
-
-
-def _follow(client: httpx.Client, request: httpx.Request) -> tuple[httpx.Response, bytes]:
+def _follow(client: httpx.Client, request: httpx.Request, accept: Collection[int]) -> tuple[httpx.Response, bytes]:
     """Follows redirects itself, since httpx would read their bodies with no limit on size."""
     deadline = time.monotonic() + _patience()
     for _ in range(REDIRECTS + 1):
         with closing(client.send(request, stream=True)) as response:
-            if not response.next_request:
+            if not response.next_request or response.status_code in accept:
                 return response, _content(response, deadline)
             request = _redirected(request, response.status_code, response.next_request)
     raise CallError(f"more than {REDIRECTS} redirects", "never")
 
 
 def _redirected(request: httpx.Request, status: int, proposed: httpx.Request) -> httpx.Request:
-    """httpx turns a POST into a GET, as browsers do. That is right only where the server has taken it."""
+    """httpx turns a redirected request into a GET. That is right only where the server has taken it."""
     is_same_page = request.url.path.rstrip("/") == proposed.url.path.rstrip("/") and (
         request.url.copy_with(query=None) != proposed.url.copy_with(query=None)
     )
-    if request.method == proposed.method or not (status == 301 or (status == 302 and is_same_page)):
+    has_moved = status == 301 or (status == 302 and (is_same_page or request.method != "POST"))
+    if request.method == proposed.method or not has_moved:
         return proposed
     headers = proposed.headers
     return httpx.Request(
@@ -197,29 +174,36 @@ def _check_size(size: int) -> None:
         raise CallError(f"the body is larger than the limit of {BODY_BYTES / 1e6:g} MB", "never")
 
 
-def _text(response: httpx.Response, content: bytes) -> str:
+def text_of(response: httpx.Response, content: bytes, is_markup: bool = False) -> str:
     kind = response.headers.get("content-type", "")
-    is_markup = re.search("html|xml", kind, re.IGNORECASE)  # a tag that any other body quotes says nothing about it
+    is_markup |= bool(re.search("html|xml", kind, re.IGNORECASE))  # a tag that any other body quotes says nothing
     if http_content_type_encoding(kind) or (is_markup and html_body_declared_encoding(content)):
         return html_to_unicode(kind, content)[1]
-    return content.decode("utf-8-sig", "replace" if response.status_code >= 400 else "strict")
-
-
-def _result(method: str, response: httpx.Response, content: bytes, secrets: Secrets) -> dict[str, Any]:
-    status = response.status_code
     try:
-        body: Any = _text(response, content)
+        return content.decode("utf-8-sig", "replace" if response.status_code >= 400 else "strict")
     except UnicodeDecodeError:
-        raise CallError(f"the status is {status}, but the body is not UTF-8 and names no charset", "never") from None
+        reason = f"the status is {response.status_code}, but the body is not UTF-8 and names no charset"
+        raise CallError(reason, "never") from None
+
+
+def _body(response: httpx.Response, content: bytes) -> Any:
+    text = text_of(response, content)
     if "json" in response.headers.get("content-type", "").lower():
         with suppress(ValueError, RecursionError):
-            body = json.loads(body)
-    body = secrets.hide(body)  # before it is cut short, which could leave half a secret
-    if status >= 400:
-        reason = f"{status} {response.reason_phrase}: {' '.join(to_text(body)[:300].split())}".removesuffix(": ")
-        if status not in (408, 429) and status < 500:
-            raise CallError(reason, "never")
-        # After a 5xx a POST may have taken effect, so it is repeated only where the step asks for retries.
-        raise passing_fault(reason, response.headers, "if asked" if method == "POST" and status >= 500 else "always")
+            return json.loads(text)
+    return text
+
+
+def _failure(method: str, response: httpx.Response, body: Any) -> CallError:
+    """Secrets in `body` are hidden already, since cutting it short could leave half of one."""
+    status = response.status_code
+    reason = f"{status} {response.reason_phrase}: {' '.join(to_text(body)[:300].split())}".removesuffix(": ")
+    if status not in (408, 429) and status < 500:
+        return CallError(reason, "never")
+    may_have_acted = status >= 500 and method not in _READING_METHODS
+    return passing_fault(reason, response.headers, "if asked" if may_have_acted else "always")
+
+
+def _output(response: httpx.Response, content: bytes) -> dict[str, Any]:
     headers = {name: value for name, value in response.headers.items() if name != "set-cookie"}
-    return {"status": status, "headers": secrets.hide(headers), "body": body}
+    return {"status": response.status_code, "headers": headers, "body": _body(response, content)}

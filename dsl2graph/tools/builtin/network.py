@@ -1,0 +1,59 @@
+"""The tools that reach other machines, as steps and models see them. What does the work loads on the first call."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from dsl2graph.core.settings import Project
+from dsl2graph.tools.builtin import notify
+from dsl2graph.tools.spec import on_first_call
+
+Url = Annotated[str, "An http or https URL"]
+Query = Annotated[dict[str, Any] | None, "Values to add to the URL's query"]
+Headers = Annotated[dict[str, Any] | None, "Request headers"]
+Json = Annotated[Any, "The body, sent as JSON"]
+Accept = Annotated[list[int] | None, "Statuses, such as 404, to give as an output instead of failing"]
+
+
+@dataclass(frozen=True)
+class Network:
+    project: Project
+
+    def get(self, url: Url, params: Query = None, headers: Headers = None, accept: Accept = None) -> Any:
+        """Fetch a web page or API URL with an HTTP GET request. Gives `status`, `headers` and `body`."""
+        return self.request("GET", url, params, headers, accept=accept)
+
+    def post(
+        self, url: Url, json: Json = None, params: Query = None, headers: Headers = None, accept: Accept = None
+    ) -> Any:
+        """Send JSON to a URL with an HTTP POST request. Gives `status`, `headers` and `body`."""
+        return self.request("POST", url, params, headers, json, accept=accept)
+
+    def request(
+        self,
+        method: Annotated[str, "Such as PUT, PATCH or DELETE"],
+        url: Url,
+        params: Query = None,
+        headers: Headers = None,
+        json: Json = None,
+        form: Annotated[dict[str, Any] | None, "The body, sent as a form's fields"] = None,
+        body: Annotated[str | None, "The body, sent as it is"] = None,
+        accept: Accept = None,
+    ) -> Any:
+        """Send an HTTP request with any method. Gives `status`, `headers` and `body`."""
+        return on_first_call("dsl2graph.tools.builtin.http").request(
+            self.project, method, url, params=params, headers=headers, json=json, form=form, body=body, accept=accept
+        )
+
+    def read(self, url: Url) -> Any:
+        """Read a web page. Gives its `title` and its main `text`, without menus and markup."""
+        return on_first_call("dsl2graph.tools.builtin.web").read(self.project, url)
+
+    def notify(
+        self,
+        channel: Annotated[str, "The name of one of the project's channels"],
+        text: Annotated[str, "The message, as plain text"],
+        title: str = "",
+    ) -> str:
+        """Send a message to a chat group, a mailbox or another channel. Gives the channel's name."""
+        notify.send(self.project.channels, channel, text, title)
+        return channel

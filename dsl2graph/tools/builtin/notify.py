@@ -1,0 +1,117 @@
+"""Sends a message to one of the project's channels, through Apprise. A channel's URL is a secret."""
+
+import logging
+import re
+import sys
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from dsl2graph.core.extras import require_extra
+from dsl2graph.errors import CallError, SetupError, describe, printable, suggest
+from dsl2graph.tools.secrets import HIDDEN, Secrets
+
+if TYPE_CHECKING:
+    from apprise import NotifyBase
+
+MOST_PARTS = 20
+_COUNTER_WIDTH = 12  # Apprise adds a counter such as " [1/3]" to the title of each part
+# These log URLs and tokens. A filter holds only for the very logger that it is on.
+_LOGGERS = (
+    "apprise",
+    "urllib3.connection",
+    "urllib3.connectionpool",
+    "urllib3.poolmanager",
+    "urllib3.util.retry",
+    "requests_oauthlib.oauth1_auth",
+    "oauthlib.oauth1.rfc5849",
+)
+_complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)  # set while a message is sent
+
+
+def channel_hint(channel: str, channels: Mapping[str, str]) -> str:
+    """What to do about a channel that the project does not have."""
+    return suggest(channel, channels) or f'under [tool.dsl2graph.channels], add {channel} = "${{CHANNEL_URL}}"'
+
+
+def channel_url(channels: Mapping[str, str], channel: str) -> str:
+    """Raises SetupError if the channel is unknown, or its variable is not set."""
+    if channel not in channels:
+        raise SetupError(f"there is no channel `{channel}`; {channel_hint(channel, channels)}")
+    return Secrets().fill(channels[channel], f"the channel `{channel}`")
+
+
+def send(channels: Mapping[str, str], channel: str, text: str, title: str = "") -> None:
+    """Blocks until the service has taken the message. Raises CallError, with the cause, if it has not."""
+    complaints: list[str] = []
+    token = _complaints.set(complaints)
+    for name in _LOGGERS:
+        logging.getLogger(name).addFilter(_keep_out_of_logs)
+    try:
+        require_extra("notify", "sending a message")
+        url = channel_url(channels, channel)
+        if _deliver(_service(url, channels[channel]), text, " ".join(title.split()), complaints):
+            return
+    except SetupError as error:
+        raise CallError(f"cannot send to `{channel}`: {error}", "never") from None
+    finally:
+        _complaints.reset(token)
+    cause = _hidden(url, " ".join(dict.fromkeys(complaints)))[:500] or "the service gave no reason"
+    raise CallError(printable(f"sending to `{channel}` failed: {cause}"))
+
+
+def _service(url: str, variable: str) -> "NotifyBase":
+    from apprise import Apprise
+
+    try:
+        service = Apprise.instantiate(url)
+    except Exception:  # whose message may quote the URL
+        service = None
+    if service is None:
+        raise SetupError(f"{variable} is not a URL that Apprise can use, such as dingtalk://TOKEN or jsons://HOST/PATH")
+    return service
+
+
+def _deliver(service: "NotifyBase", text: str, title: str, complaints: list[str]) -> bool:
+    from apprise import NotifyFormat, OverflowMode
+
+    if not text.strip():
+        raise SetupError("the text is empty")
+    if title and 0 < service.title_maxlen < len(title.encode()) + _COUNTER_WIDTH:  # Apprise would cut it short
+        title, text = "", f"{title}\n{text}"
+    lines = len(text.rstrip().splitlines()) + (1 if title and service.title_maxlen <= 0 else 0)
+    if 0 < service.body_max_line_count < lines:
+        raise SetupError(f"the text has {lines} lines, and the service shows only {service.body_max_line_count}")
+    if len(text) > (most := MOST_PARTS * service.body_maxlen) > 0:
+        raise SetupError(f"the text has {len(text):,} characters, and the limit for this service is {most:,}")
+    # By default Apprise leaves a long text to the service, which may cut it. A URL can ask for another way.
+    overflow = OverflowMode.SPLIT if service.overflow_mode == OverflowMode.UPSTREAM else service.overflow_mode
+    try:
+        return bool(service.notify(body=text, title=title, body_format=NotifyFormat.TEXT, overflow=overflow))
+    except Exception as error:
+        complaints.append(describe(error))
+        return False
+
+
+def _keep_out_of_logs(record: logging.LogRecord) -> bool:
+    """Drops what is logged about our own messages. Its warnings are the only place where Apprise gives a cause."""
+    if (complaints := _complaints.get()) is None:
+        return True
+    if record.name == "apprise" and record.levelno >= logging.WARNING:
+        complaints.append(record.getMessage())
+        if error := sys.exception():  # the warning says only that there was a connection error
+            while error.__context__:
+                error = error.__context__
+            complaints.append(f"({getattr(error, 'strerror', None) or describe(error)})")
+    return False
+
+
+def _hidden(url: str, message: str) -> str:
+    """Any part of a URL may be the secret one, and a service repeats parts in other arrangements."""
+    without_names = re.sub(r"^\w+://|[?&][^=&]*=", "/", url)
+    parts = {form for part in re.split("[/:@,#]", without_names) if part for form in (part, unquote(part))}
+    for part in sorted(parts, key=len, reverse=True):
+        pattern = re.escape(part) if len(part) > 5 else rf"(?<!\w){re.escape(part)}(?!\w)"
+        message = re.sub(pattern, HIDDEN, message, flags=re.IGNORECASE)
+    return message

@@ -1,0 +1,55 @@
+"""web.read: a page without its menus, scripts and advertisements."""
+
+import re
+import threading
+
+import httpx
+import trafilatura
+from trafilatura.utils import load_html
+
+from dsl2graph.core.settings import Project
+from dsl2graph.errors import CallError
+from dsl2graph.tools.builtin import http
+
+MOST_TAGS = 50_000  # the time that extraction takes grows with these, and it cannot be interrupted
+_HEADERS = {"Accept": "text/html, text/plain;q=0.9, */*;q=0.5", "User-Agent": "Mozilla/5.0 (compatible; dsl2graph)"}
+# All that a page says before its scripts have run.
+_PLACEHOLDER = re.compile(
+    r"\W*(loading|加载中|正在加载)?\W*|.{0,120}(enable|requires?|without|启用|开启) ?javascript.{0,120}",
+    re.IGNORECASE | re.DOTALL,
+)
+_extracting = threading.Lock()  # trafilatura shares one parser among all its callers
+
+
+def read(project: Project, url: str) -> dict[str, str]:
+    return http.fetch(project, http.Request("GET", url, default_headers=_HEADERS), _page)
+
+
+def _page(response: httpx.Response, content: bytes) -> dict[str, str]:
+    kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if kind == "application/pdf" or content.startswith(b"%PDF-"):
+        raise CallError("it is a PDF, not a web page; save it in the workspace and use `file.read`", "never")
+    if kind and not re.search("^text/|html|json|[/+]xml", kind):
+        raise CallError(f"it is {kind[:100]}, not a web page", "never")
+    is_html = "html" in kind if kind else content.lstrip().startswith(b"<")
+    text = http.text_of(response, content, is_markup=is_html)
+    if not text.strip():
+        raise CallError("the page is empty", "never")
+    return _extracted(text) if is_html else {"title": "", "text": text.strip()}
+
+
+def _extracted(html: str) -> dict[str, str]:
+    if len(re.findall("<[a-zA-Z]", html)) > MOST_TAGS:
+        raise CallError(f"the page has more than the limit of {MOST_TAGS:,} tags", "never")
+    with _extracting:
+        # HTML may leave out its outer tags, but trafilatura takes a text without them for something else.
+        tree = load_html(html if re.search("<html", html, re.IGNORECASE) else f"<html><body>{html}</body></html>")
+        if tree is None:
+            raise CallError("the page is not readable HTML", "never")
+        title = tree.xpath("string((//title[not(ancestor::svg)])[1])").strip() or tree.xpath("string((//h1)[1])")
+        for element in tree.xpath("//title"):  # or it would pass for the text of a page that has none
+            element.drop_tree()
+        text = trafilatura.extract(tree, include_comments=False) or ""
+    if _PLACEHOLDER.fullmatch(text):
+        raise CallError("the page has no text of its own; it may need JavaScript, which is not run", "never")
+    return {"title": " ".join(title.split()), "text": text}

@@ -1,0 +1,118 @@
+"""Apprise sends only to a server on loopback."""
+
+import json
+import logging
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from apprise import NotifyBase
+
+import dsl2graph
+from dsl2graph.apps.cli import main
+from dsl2graph.errors import SetupError
+
+TOKEN = "hook-7c1e90ab"
+SETTINGS = 'channels.team = "${TEAM_URL}"\nallowed_hosts = ["127.0.0.1"]'
+WORKFLOW = """
+name: tell
+nodes:
+  - {id: write, prompt: Say hello, store_to: text}
+  - {id: send, tool: notify.send, params: {channel: team, text: "{{ text }}"}}
+"""
+
+
+@pytest.fixture
+def url(site, monkeypatch):
+    monkeypatch.setenv("TEAM_URL", url := f"json://ana:{TOKEN}@127.0.0.1:{site.server_port}/{TOKEN}")
+    monkeypatch.setattr(NotifyBase, "throttle", lambda *_, **__: None)
+    return url
+
+
+@pytest.fixture
+def send(tools_with, url):
+    tools = tools_with(SETTINGS)
+    return lambda text, **more: tools.call("notify.send", {"channel": "team", "text": text, **more})
+
+
+def received(site, key="message"):
+    return [json.loads(seen.body)[key] for seen in site.seen]
+
+
+def test_text_stays_text(send, site):
+    assert send(text := "茶 <b>1 & 2</b> *x* :smile: C:\\new\n\nend", title="日报").data == "team"
+    assert (received(site), received(site, "title")) == ([text], ["日报"])
+
+
+def test_a_service_that_takes_html_gets_it_escaped(send, site, url, monkeypatch):
+    monkeypatch.setenv("TEAM_URL", f"{url}?format=html")
+    assert send("<b>").ok and received(site) == ["&lt;b&gt;"]
+
+
+def test_a_long_text_and_title_arrive_whole(send, site):
+    title, text = "题" * 300, " ".join(map(str, range(15_000)))
+    assert send(text, title=title).ok and len(site.seen) > 1
+    assert " ".join(received(site)).split() == [title, *text.split()]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [({"text": " "}, "is empty"), ({"text": "x" * 10**6}, "the limit"), ({"text": "a", "channel": "taem"}, "`team`")],
+)
+def test_what_cannot_be_sent(send, site, given, message):
+    assert message in send(**given).error and not site.seen
+
+
+def test_a_failure_has_its_cause_and_the_url_is_nowhere(send, site, caplog):
+    caplog.set_level(1)
+    site.pages[f"/{TOKEN}"] = 403, {}, TOKEN.encode()
+    refused = send("a").error
+    site.shutdown()
+    site.server_close()
+    down = send("a").error
+    assert "403" in refused and "refused" in down and TOKEN not in refused + down + caplog.text
+    logging.getLogger("apprise").warning("the application's own")
+    assert "the application's own" in caplog.text
+
+
+@pytest.mark.parametrize("value", [f"nothing://{TOKEN}", TOKEN, f"json://[{TOKEN}"])
+def test_a_malformed_url_is_not_repeated(send, value, monkeypatch, caplog):
+    monkeypatch.setenv("TEAM_URL", value)
+    error = send("a").error
+    assert "${TEAM_URL} is not a URL" in error and TOKEN not in error + caplog.text
+
+
+def test_a_url_cannot_stand_in_the_settings(tools_with):
+    with pytest.raises(SetupError, match=re.escape("`channels.team` must be read from the environment")) as caught:
+        tools_with(f'channels.team = "json://localhost/{TOKEN}"')
+    assert TOKEN not in str(caught.value)
+
+
+def test_simulated_answers_are_sent_only_when_asked_for(send, site, save):
+    file = save("tell.yaml", WORKFLOW)
+    with pytest.raises(SetupError, match="simulated answers could drive"):
+        dsl2graph.compile(file)
+    dsl2graph.compile(file, model="offline").invoke({})
+    assert len(site.seen) == 1
+
+
+def test_an_unset_variable_stops_a_run_but_not_a_check_or_a_scenario(send, save, monkeypatch, capsys):
+    monkeypatch.delenv("TEAM_URL")
+    save("tell.yaml", WORKFLOW)
+    save("tell.test.yml", "scenarios: [{name: sends, tools: {notify.send: team}}]")
+    assert (main(["check", "tell.yaml"]), main(["test", "tell.yaml"])) == (0, 0)
+    assert main(["run", "tell.yaml", "--offline"]) == 2
+    assert "the channel `team` needs the environment variable TEAM_URL" in capsys.readouterr().err
+
+
+def test_the_digest_is_sent_though_one_page_fails(send, site, workspace):
+    shutil.copy(Path(__file__).parents[2] / "workflows" / "web_digest.yaml", workspace)
+    site.pages["/a"] = 200, {"Content-Type": "text/html"}, b"<title>Frost</title><p>Tea costs more.</p>"
+    site.pages["/b"] = 404, {}, b""
+    urls = [site.url(path, "127.0.0.1") for path in ("/b", "/a")]
+    run = dsl2graph.Runner(model="offline").start("web_digest.yaml", {"urls": urls, "channel": "team"})
+    message = json.loads(site.seen[-1].body)["message"]
+    assert run.status == "completed" and "Frost" in message and "404 Not Found" in message
+    stored = [file.read_bytes() for file in workspace.rglob("*") if file.is_file()]
+    assert not any(TOKEN.encode() in content for content in stored)
