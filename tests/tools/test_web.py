@@ -52,11 +52,19 @@ def test_a_page_gives_its_title_and_main_text(read, headers, content, title, tex
         ({"Content-Type": "image/png"}, b"\x89PNG", "is image/png"),
         (HTML, article("茶", CHINESE).encode("gbk"), "names no charset"),
         (HTML, "<p>" * (web.MOST_TAGS + 1), "more than the limit"),
+        (HTML, "<div>a" * 3000, "nested too deeply"),
+        (HTML, "<!-- nothing -->", "is empty"),
+        (HTML, "<article>" + "<ul><li>An item of the list" * 900, "nested too deeply"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_what_has_no_text_is_an_error(read, headers, content, message):
     assert message in read(headers, content).error
+
+
+def test_unclosed_tags_do_not_lose_the_end_of_a_page(read):
+    page = "".join(f"<font>Line {number} of the story goes on here.<br>" for number in range(400))
+    assert "Line 399 " in read(HTML, page).data["text"]
 
 
 def test_the_rules_of_http_get_hold(read):

@@ -5,7 +5,8 @@ import threading
 
 import httpx
 import trafilatura
-from trafilatura.utils import load_html
+from lxml.etree import ErrorLevels, ParserError
+from lxml.html import HtmlElement, HTMLParser, document_fromstring
 
 from dsl2graph.core.settings import Project
 from dsl2graph.errors import CallError
@@ -18,6 +19,8 @@ _PLACEHOLDER = re.compile(
     r"\W*(loading|加载中|正在加载)?\W*|.{0,120}(enable|requires?|without|启用|开启) ?javascript.{0,120}",
     re.IGNORECASE | re.DOTALL,
 )
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # which lxml cannot hold
+_TOO_DEEP = "the page's tags are nested too deeply, or too broken, to read it whole"
 _extracting = threading.Lock()  # trafilatura shares one parser among all its callers
 
 
@@ -41,15 +44,29 @@ def _page(response: httpx.Response, content: bytes) -> dict[str, str]:
 def _extracted(html: str) -> dict[str, str]:
     if len(re.findall("<[a-zA-Z]", html)) > MOST_TAGS:
         raise CallError(f"the page has more than the limit of {MOST_TAGS:,} tags", "never")
-    with _extracting:
-        # HTML may leave out its outer tags, but trafilatura takes a text without them for something else.
-        tree = load_html(html if re.search("<html", html, re.IGNORECASE) else f"<html><body>{html}</body></html>")
-        if tree is None:
-            raise CallError("the page is not readable HTML", "never")
-        title = tree.xpath("string((//title[not(ancestor::svg)])[1])").strip() or tree.xpath("string((//h1)[1])")
-        for element in tree.xpath("//title"):  # or it would pass for the text of a page that has none
-            element.drop_tree()
-        text = trafilatura.extract(tree, include_comments=False) or ""
+    tree = _parsed(html)
+    title = tree.xpath("string((//title[not(ancestor::svg)])[1])").strip() or tree.xpath("string((//h1)[1])")
+    for element in tree.xpath("//title"):  # or it would pass for the text of a page that has none
+        element.drop_tree()
+    # Unless it is to be `fast`, trafilatura tries further ways, which parse the page again and cut a deep one short.
+    is_deep = bool(tree.xpath("/*" * 200))
+    try:
+        with _extracting:
+            text = trafilatura.extract(tree, include_comments=False, fast=is_deep) or ""
+    except RecursionError:
+        raise CallError(_TOO_DEEP, "never") from None
     if _PLACEHOLDER.fullmatch(text):
         raise CallError("the page has no text of its own; it may need JavaScript, which is not run", "never")
     return {"title": " ".join(title.split()), "text": text}
+
+
+def _parsed(html: str) -> HtmlElement:
+    """Trafilatura's own parser drops the rest of a page after 256 unclosed tags, and does not say so."""
+    parser = HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True, remove_pis=True)
+    try:
+        tree = document_fromstring(_CONTROLS.sub("", html).encode(), parser)
+    except ParserError:
+        raise CallError("the page is empty", "never") from None
+    if any(each.level == ErrorLevels.FATAL for each in parser.error_log):
+        raise CallError(_TOO_DEEP, "never")
+    return tree
