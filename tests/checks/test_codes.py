@@ -50,6 +50,14 @@ OTHERS = {
         },
         {"main.yaml": GOOD},
     ),
+    "unknown-channel": (
+        "main.yaml",
+        {
+            "main.yaml": "name: t\nnodes: [{id: a, tool: notify.send, params: {channel: taem, text: Hello}}]",
+            "pyproject.toml": "[tool.dsl2graph.channels]\nteam = '${TEAM_URL}'",
+        },
+        {"main.yaml": "name: t\nnodes: [{id: a, tool: notify.send, params: {channel: team, text: Hello}}]"},
+    ),
     "no-workflow": ("main.test.yml", {"main.test.yml": "scenarios: [{name: it runs}]"}, {"main.yaml": GOOD}),
 }
 
