@@ -31,6 +31,7 @@ RULES = (
     types.mixed_types,
     types.missing_cases,
     bindings.unknown_tools,
+    bindings.unusable_paths,
     bindings.unknown_agents,
     bindings.agents_that_call_themselves,
     bindings.wrong_parameters,

@@ -31,6 +31,14 @@ def unknown_tools(subject: Subject) -> Iterator[Problem]:
             yield error("unusable-tool", place, tool.problem)
 
 
+def unusable_paths(subject: Subject) -> Iterator[Problem]:
+    for step in subject.steps:
+        if isinstance(step, ToolStep) and subject.available and (path := step.params.get("path")):
+            tool = subject.available.tools.get(step.tool)
+            if tool and tool.path_problem and (problem := tool.path_problem(str(path.source))):
+                yield error("unusable-tool", path.place, problem)
+
+
 def unknown_agents(subject: Subject) -> Iterator[Problem]:
     if subject.available and (names := [*subject.flow.agents, *subject.available.agents]):
         known = Speller(names)

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+AN_ENCODING = "the name of an encoding, such as `gbk` or `cp1252`"
+
 
 class FileWrite(NamedTuple):
     """What a call does to a file, where it does nothing else."""
@@ -16,11 +18,15 @@ class FileWrite(NamedTuple):
 
 
 class Unreadable(ValueError):
-    """A file that is missing, too large or not text."""
+    """A file that is missing, too large, damaged or of the wrong kind."""
 
 
-def read_text(path: str | Path, limit_bytes: int, shown_as: str = "") -> str:
-    """The text of a UTF-8 file, or a UTF-16 one with a BOM, with LF line ends. Errors call it `shown_as`, if given."""
+class NotText(Unreadable):
+    """A file whose bytes are not text, or not in the encoding that was expected."""
+
+
+def read_bytes(path: str | Path, limit_bytes: int, shown_as: str = "") -> bytes:
+    """Errors call the file `shown_as`, if given."""
     name = f"`{shown_as or path}`"
     if os.path.isdir(path):
         raise Unreadable(f"{name} is a folder, not a file")
@@ -34,12 +40,51 @@ def read_text(path: str | Path, limit_bytes: int, shown_as: str = "") -> str:
         raise Unreadable(f"cannot read {name}: {getattr(error, 'strerror', error)}") from None
     if len(content) > limit_bytes:
         raise Unreadable(f"{name} is larger than the limit of {limit_bytes / 1e6:g} MB")
+    return content
+
+
+def read_text(path: str | Path, limit_bytes: int, shown_as: str = "") -> str:
+    """The text of a UTF-8 file, or a UTF-16 one with a BOM, with LF line ends. Errors call it `shown_as`, if given."""
+    content = read_bytes(path, limit_bytes, shown_as)
+    return _decoded(content, _unicode_encoding(content), shown_as or str(path))
+
+
+def decode_text(content: bytes, shown_as: str, encoding: str | None) -> str:
+    """As `read_text`, for a reader that takes `encoding`.
+
+    That is used only for what is not Unicode, so a project that sets it can still read the files that it writes.
+    """
+    if encoding and not is_encoding(encoding):
+        raise Unreadable(f"`encoding` must be {AN_ENCODING}, not `{encoding}`")
     try:
-        text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise Unreadable(f"{name} is not UTF-8 text; save it as UTF-8") from None
+        return _decoded(content, _unicode_encoding(content), shown_as)
+    except NotText as error:
+        if not encoding or content.startswith(codecs.BOM_UTF8):
+            raise NotText(f"{error}, or name its `encoding`, such as `gbk` or `cp1252`") from None
+    try:
+        return _decoded(content, encoding, shown_as)
+    except NotText:
+        raise NotText(f"`{shown_as}` is neither UTF-8 nor {encoding} text; name its right `encoding`") from None
+
+
+def is_encoding(name: str) -> bool:
+    try:
+        return bool("a".encode(name))
+    except (LookupError, ValueError):
+        return False
+
+
+def _unicode_encoding(content: bytes) -> str:
+    return "utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
+
+
+def _decoded(content: bytes, encoding: str, shown_as: str) -> str:
+    try:
+        text = content.decode(encoding)
+    except UnicodeError:
+        raise NotText(f"`{shown_as}` is not UTF-8 text; save it as UTF-8") from None
     if "\0" in text:  # UTF-16 with no BOM, and UTF-32, decode without an error
-        raise Unreadable(f"{name} has NUL characters, so it is damaged or is not UTF-8 text; save it as UTF-8")
+        raise NotText(f"`{shown_as}` has NUL characters, so it is damaged or is not UTF-8 text; save it as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -61,3 +106,9 @@ def write_atomically(path: str | Path, content: str | bytes) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def write_failure(error: OSError, shown_as: str) -> str:
+    """The message for a write that failed. Windows says only that access is denied to a file that is open."""
+    advice = "; if it is open in Excel or another program, close it" if isinstance(error, PermissionError) else ""
+    return f"cannot write `{shown_as}`: {error.strerror}{advice}"

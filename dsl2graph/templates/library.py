@@ -27,7 +27,7 @@ from dsl2graph.templates.operators import (
     truth,
 )
 from dsl2graph.templates.sizes import CHECK_EVERY, allow, size_of
-from dsl2graph.templates.tables import from_csv
+from dsl2graph.templates.tables import from_csv, to_csv
 
 Function = Callable[..., Any]
 
@@ -268,6 +268,7 @@ FILTERS: dict[str, Function] = {
     "pprint": partial(_to_json, indent=2),
     "string": to_text,
     "sum": _sum,
+    "to_csv": to_csv,
     "tojson": _to_json,
 }
 FUNCTIONS: dict[str, Function] = {

@@ -42,6 +42,8 @@ class ToolSpec:
     # Why no run can call it, if so. It is still listed, so that it fails only the workflows that use it.
     unusable: str = field(default="", repr=False)
     extra: str = field(default="", repr=False)  # the optional part of the installation that it needs
+    # For a tool that needs an extra only for some files: why it cannot take this `path` here, if so.
+    path_problem: Callable[[str], str] | None = field(default=None, repr=False)
     # For a tool that only writes a file: which one, and how, given its checked arguments.
     file_write: Callable[[dict[str, Any]], FileWrite] | None = field(default=None, repr=False)
 

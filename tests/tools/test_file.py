@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from dsl2graph.core import documents
 from dsl2graph.core.settings import McpServer, Project
 from dsl2graph.templates.operators import ExpressionError
 from dsl2graph.templates.tables import from_csv
@@ -105,6 +106,7 @@ def test_mistakes_are_named(tools, save, monkeypatch):
     assert "one of its folders is a file" in write(tools, "folder/a.txt/b.txt").error
     assert write(tools, "x" * 300).error.startswith("cannot write")
     monkeypatch.setattr(file, "FILE_BYTES", 4)
+    monkeypatch.setattr(documents, "FILE_BYTES", 4)
     assert "larger than the limit" in read(tools, "folder/a.txt").error
     assert "larger than the limit" in write(tools, "b.txt", "12345").error
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, StrictStr, ValidationInfo
 
+from dsl2graph.core.files import AN_ENCODING, is_encoding
 from dsl2graph.core.settings.secret_patterns import SECRET_NAME, VARIABLE
 from dsl2graph.core.settings.validation import Invalid, Origin
 
@@ -40,6 +41,12 @@ def _folder(text: str, info: ValidationInfo) -> Path:
     return path
 
 
+def _encoding(name: str) -> str:
+    if not is_encoding(name):
+        raise Invalid(f"must be {AN_ENCODING}")
+    return name
+
+
 def _module(name: str, info: ValidationInfo) -> str:
     is_module_name = not name.endswith(".py") and all(part.isidentifier() for part in name.split("."))
     return name if is_module_name else str(_absolute(name, info))
@@ -68,6 +75,7 @@ def _no_written_secrets(table: dict[str, str]) -> dict[str, str]:
 Text = Annotated[StrictStr, BeforeValidator(_path_as_text), AfterValidator(_not_empty)]
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 Folder = Annotated[Text, AfterValidator(_folder)]
+Encoding = Annotated[Text, AfterValidator(_encoding)]
 Module = Annotated[Text, AfterValidator(_module)]  # a dotted name, or a path
 Database = Annotated[Text, AfterValidator(_database)]  # a URL, or the path of an SQLite file
 Host = Annotated[Text, AfterValidator(_host)]

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from dsl2graph.core.policy import RESERVED_OPTIONS, ModelChoice
-from dsl2graph.core.settings.kinds import Database, Folder, Host, Module, NamedValues, OneOrMore, Text
+from dsl2graph.core.settings.kinds import Database, Encoding, Folder, Host, Module, NamedValues, OneOrMore, Text
 from dsl2graph.core.settings.mcp_server import McpServer
 from dsl2graph.core.settings.named_model import NamedModel, Price
 from dsl2graph.core.settings.secret_patterns import VARIABLE
@@ -126,6 +126,7 @@ class FileSettings(Table):
     )
     embeddings: Text | None = None
     tools: OneOrMore[Module] = ()
+    encoding: Encoding | None = None
     mcp: dict[str, Annotated[McpTable, AfterValidator(McpTable.server)]] = Field(default_factory=dict)
     allowed_hosts: OneOrMore[Host] = ()
     headers: dict[Host, Annotated[NamedValues, BeforeValidator(_host_was_quoted)]] = Field(default_factory=dict)

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
+from dsl2graph.core import documents, tables
 from dsl2graph.core.files import FileWrite
 from dsl2graph.core.settings import Project
 from dsl2graph.tools.builtin import text
 from dsl2graph.tools.builtin.file import Files
 from dsl2graph.tools.builtin.memory import Memory
 from dsl2graph.tools.builtin.sql import Databases
+from dsl2graph.tools.builtin.table import Tables
 from dsl2graph.tools.builtin.workspace import Workspace
 from dsl2graph.tools.functions import function_spec
 from dsl2graph.tools.spec import ToolSpec, on_first_call
@@ -40,11 +42,14 @@ def builtin_tools(project: Project, store: "BaseStore | None") -> list[ToolSpec]
         return replace(function_spec(function, name, "", builtin=True, **marks), extra=extra)
 
     workspace = Workspace(project)
+    table = Tables(workspace)
     files, memory = Files(workspace), Memory(project, store)
     return [
-        spec("file.read", files.read, read_only=True),
+        replace(spec("file.read", files.read, read_only=True), path_problem=documents.lacking_extra),
         replace(spec("file.write", files.write), file_write=_file_write),
         spec("file.list", files.matching, read_only=True),
+        replace(spec("table.read", table.read, read_only=True), path_problem=tables.lacking_extra),
+        replace(spec("table.write", table.write), path_problem=tables.lacking_extra, file_write=_file_write),
         spec("text.split", text.split, read_only=True),
         spec("text.join", text.join, read_only=True),
         spec("text.stats", text.stats, read_only=True),

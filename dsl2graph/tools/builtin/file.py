@@ -4,20 +4,22 @@ import codecs
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any
 
-from dsl2graph.core.files import Unreadable, read_text, write_atomically
+from dsl2graph.core.documents import read_pages
+from dsl2graph.core.files import Unreadable, write_atomically, write_failure
+from dsl2graph.core.formats import FILE_BYTES
 from dsl2graph.core.values import to_text
 from dsl2graph.errors import CallError
 from dsl2graph.tools.builtin.workspace import Workspace
 
-FILE_BYTES = 50_000_000
 LISTED_FILES = 100_000
 
 FilePath = Annotated[str, "A path, relative to the workspace"]
+Encoding = Annotated[str | None, "Only for a text file that is not UTF-8, such as `gbk`"]
 _appending = threading.Lock()
 
 
@@ -25,13 +27,12 @@ class Files:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
-    def read(self, path: FilePath) -> str:
-        """Read a text file and give its content."""
-        place = _ordinary(self._workspace.readable(path), path)
-        try:
-            return read_text(place, FILE_BYTES, shown_as=path)
-        except Unreadable as unreadable:  # a retry can help only a missing file, which may yet appear
-            raise CallError(str(unreadable), "never" if os.path.exists(place) else "if asked") from None
+    def read(self, path: FilePath, encoding: Encoding = None) -> str:
+        """Read a text file, a PDF or a Word document and give its content."""
+        with reading(self._workspace, path) as place:
+            pages = read_pages(place, path, encoding or self._workspace.project.encoding)
+        # A scanned page among pages of text must not vanish unseen.
+        return "\n\n".join(text or (f"[page {number} has no text]" if number else "") for text, number in pages)
 
     def write(
         self,
@@ -40,23 +41,16 @@ class Files:
         append: Annotated[bool, "Add to the end of the file instead of replacing it"] = False,
     ) -> str:
         """Write text to a file, making its folders. Gives the path."""
-        place = _ordinary(self._workspace.writable(path), path)
-        if path.endswith(("/", "\\")):
-            raise CallError(f"`{path}` names a folder; add the file's name", "never")
         if content is None:
             raise CallError(f"`content` is null, so `{path}` is left as it was", "never")
         if len(data := to_text(content).encode(errors="replace")) > FILE_BYTES:
             raise CallError(f"`content` is larger than the limit of {FILE_BYTES / 1e6:g} MB", "never")
-        try:
+        with writing(self._workspace, path) as place:
             place.parent.mkdir(parents=True, exist_ok=True)
             if append:
                 self._append(place, data, path)
             else:
                 write_atomically(place, data)
-        except (FileExistsError, NotADirectoryError):
-            raise CallError(f"cannot write `{path}`: one of its folders is a file", "never") from None
-        except OSError as error:
-            raise CallError(f"cannot write `{path}`: {error.strerror}") from None
         return self._workspace.shown(place)
 
     def matching(
@@ -113,6 +107,30 @@ class Files:
                 raise CallError(f"cannot add to `{path}`, which is not UTF-8 text; save it as UTF-8", "never")
             file.seek(0, os.SEEK_END)
             file.write(data)
+
+
+@contextmanager
+def reading(workspace: Workspace, path: str) -> Iterator[Path]:
+    """The file that a tool may read as `path`. What goes wrong with it fails the call."""
+    place = _ordinary(workspace.readable(path), path)
+    try:
+        yield place
+    except Unreadable as unreadable:  # a retry can help only a missing file, which may yet appear
+        raise CallError(str(unreadable), "never" if os.path.exists(place) else "if asked") from None
+
+
+@contextmanager
+def writing(workspace: Workspace, path: str) -> Iterator[Path]:
+    """The file that a tool may write as `path`. What goes wrong with it fails the call."""
+    place = _ordinary(workspace.writable(path), path)
+    if path.endswith(("/", "\\")):
+        raise CallError(f"`{path}` names a folder; add the file's name", "never")
+    try:
+        yield place
+    except (FileExistsError, NotADirectoryError):
+        raise CallError(f"cannot write `{path}`: one of its folders is a file", "never") from None
+    except OSError as error:
+        raise CallError(write_failure(error, path)) from None
 
 
 def _ordinary(place: Path, path: str) -> Path:

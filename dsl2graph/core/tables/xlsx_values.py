@@ -1,0 +1,69 @@
+"""A cell's value as JSON data, as a person sees it in Excel."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any
+
+from python_calamine import CellError
+
+DIGITS = 15  # that Excel keeps of a number
+
+_DECORATION = re.compile(r"\[[^\]]*\]|[_*].")  # colours, locales and padding
+_LITERAL = re.compile(r'"([^"]*)"|\\(.)')
+_ID_PART = re.compile(r'"([^"]*)"|\\(.)|([-() /])|(0)')
+_ID_FORMAT = re.compile(f"(?:{_ID_PART.pattern})+")  # such as 00000, 000-0000 or "No. "000
+
+
+class LostDigits(ValueError):
+    """A number with more digits than Excel keeps, which is nearly always an id that it has spoilt."""
+
+
+def seen_value(value: Any, number_format: str, counts_from_1904: bool) -> Any:
+    if isinstance(value, str | bool):
+        return value
+    if isinstance(value, CellError):
+        return value.value
+    shown = _DECORATION.sub("", number_format).partition(";")[0]
+    codes = _LITERAL.sub("", shown).lower()
+    if isinstance(value, int | float):
+        if not codes.startswith(("yyyy", "h:")):
+            return _number(value, shown, codes)
+        # calamine does not know the built-in formats of East Asian dates and times.
+        start = datetime(1904, 1, 1) if counts_from_1904 else datetime(1899, 12, 30)
+        moment = start + timedelta(seconds=round(value * 86_400))
+        value = moment.time() if value < 1 else moment
+    return _moment(value, shows_time="h" in codes)
+
+
+def _number(value: float, shown: str, codes: str) -> Any:
+    rounded = Decimal(f"{value:.{DIGITS}g}")  # so that 0.1 + 0.2 is 0.3
+    if abs(value) >= 10**DIGITS:
+        if "e+" not in codes:
+            raise LostDigits
+        return float(rounded)
+    if "%" in codes:
+        decimals = min(codes.partition(".")[2].count("0"), 10)
+        return f"{(rounded * 100).quantize(Decimal(10) ** -decimals, ROUND_HALF_UP)}%"
+    if rounded != int(rounded):
+        return float(rounded)
+    is_id = value >= 0 and codes.count("0") > 1 and _ID_FORMAT.fullmatch(shown)
+    return _padded(int(rounded), shown, codes.count("0")) if is_id else int(rounded)
+
+
+def _padded(number: int, shown: str, places: int) -> str:
+    """Each 0 of the format takes a digit, and the first also takes those that are left over."""
+    text = str(number).zfill(places)
+    first = len(text) - places + 1
+    digits = iter([text[:first], *text[first:]])
+    return _ID_PART.sub(lambda part: next(digits) if part[4] else part[1] or part[2] or part[3] or "", shown)
+
+
+def _moment(value: date | time | timedelta, shows_time: bool) -> str:
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' if value < timedelta() else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    if isinstance(value, time):
+        return value.isoformat()
+    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    return moment.isoformat() if shows_time or moment.time() != time() else moment.date().isoformat()

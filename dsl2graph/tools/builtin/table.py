@@ -1,0 +1,34 @@
+"""table.read and table.write."""
+
+from typing import Annotated, Any
+
+from dsl2graph.core.tables import Unwritable, read_table, write_table
+from dsl2graph.errors import CallError
+from dsl2graph.tools.builtin.file import Encoding, FilePath, reading, writing
+from dsl2graph.tools.builtin.workspace import Workspace
+
+
+class Tables:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def read(
+        self,
+        path: FilePath,
+        sheet: Annotated[str | None, "The sheet's name, if a workbook has several"] = None,
+        header_row: Annotated[int | None, "The row that names the columns, from 1, if a title is above it"] = None,
+        encoding: Encoding = None,
+    ) -> list[dict[str, Any]]:
+        """Read a spreadsheet or table (CSV, TSV, Excel XLSX or JSONL). Gives its rows, keyed by column."""
+        encoding = encoding or self._workspace.project.encoding
+        with reading(self._workspace, path) as place:
+            return [row.cells for row in read_table(place, path, sheet=sheet, header_row=header_row, encoding=encoding)]
+
+    def write(self, path: FilePath, rows: Annotated[list[Any], "Each row is a mapping from column to value"]) -> str:
+        """Write rows as a spreadsheet or table (.csv, .tsv, .xlsx or .jsonl), replacing the file. Gives the path."""
+        with writing(self._workspace, path) as place:
+            try:
+                write_table(place, path, rows)
+            except Unwritable as unwritable:
+                raise CallError(str(unwritable), "never") from None
+        return self._workspace.shown(place)

@@ -1,0 +1,141 @@
+import io
+import zipfile
+
+import docx
+import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
+from pypdf import PdfWriter
+from pypdf.generic import ArrayObject, DictionaryObject, NameObject, StreamObject, TextStringObject
+
+import dsl2graph
+from dsl2graph.core import extras
+from dsl2graph.core.documents import Page, read_pages
+from dsl2graph.errors import SetupError
+
+PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600)
+
+
+def entries(**given):
+    return DictionaryObject({NameObject(f"/{k}"): NameObject(v) if type(v) is str else v for k, v in given.items()})
+
+
+def pdf(*texts, password=None, padding=0, field=None):
+    writer = PdfWriter()
+    for text in texts:
+        page = writer.add_blank_page(300, 300)
+        font = entries(Type="/Font", Subtype="/Type1", BaseFont="/Helvetica")
+        page.update(entries(Resources=entries(Font=entries(F1=font))))
+        if text:
+            drawing = StreamObject()
+            drawing.set_data(f"BT /F1 12 Tf 20 200 Td ({text}) Tj ET".encode() + b" " * padding)
+            page.replace_contents(drawing.flate_encode())
+        if field:
+            name, value = map(TextStringObject, field)
+            page.update(entries(Annots=ArrayObject([entries(Subtype="/Widget", FT="/Tx", T=name, V=value)])))
+    if password is not None:
+        writer.encrypt(password, "owner", algorithm="AES-256")
+    writer.write(output := io.BytesIO())
+    return output.getvalue()
+
+
+def saved(document):
+    document.save(output := io.BytesIO())
+    return output.getvalue()
+
+
+@pytest.fixture
+def read(tools, save):
+    def read(name, content, **params):
+        save(name, content)
+        return tools.call("file.read", {"path": name, **params})
+
+    return read
+
+
+def test_a_pdf_has_numbered_pages_and_one_with_no_text_is_marked(read, workspace):
+    assert read("a.PDF", pdf("One", "", "Three")).data == "One\n\n[page 2 has no text]\n\nThree"
+    assert read_pages(workspace / "a.PDF", "a.PDF") == [Page("One", 1), Page("", 2), Page("Three", 3)]
+
+
+def test_a_filled_form_and_a_pdf_that_only_forbids_editing_are_read(read):
+    assert read("a.pdf", pdf("Claim", field=("Name", "李雷"))).data == "Claim\nName: 李雷"
+    assert read("b.pdf", pdf("Open", password="")).data == "Open"
+
+
+def test_a_word_document_is_read_in_order_with_all_that_a_person_sees(read):
+    document = docx.Document()
+    document.sections[0].header.paragraphs[0].text = "Acme"
+    document.add_heading("报价")
+    table = document.add_table(2, 2)
+    table.cell(0, 0).merge(table.cell(0, 1)).text = "Prices"
+    table.cell(1, 0).text, table.cell(1, 1).text = "green\ntea", "30"
+    last = document.add_paragraph("Pay\tin ")._p
+    last.append(parse_xml(f"<w:del {nsdecls('w')}><w:r><w:delText>60</w:delText></w:r></w:del>"))
+    last.append(parse_xml(f"<w:ins {nsdecls('w')}><w:r><w:t>30</w:t></w:r></w:ins>"))
+    assert read("a.docx", saved(document)).data == "Acme\n\n报价\n| Prices |\n| green tea | 30 |\nPay\tin 30"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("scan.pdf", lambda: pdf("", ""), "`attach`"),
+        ("locked.pdf", lambda: pdf("Secret", password="pw"), "has a password"),
+        ("cut.pdf", lambda: pdf("One")[:200], "is damaged"),
+        ("empty.pdf", lambda: b"", "is damaged"),
+        ("long.pdf", lambda: pdf(*[""] * 2001), "limit of 2,000 pages"),
+        ("bomb.pdf", lambda: pdf("One", padding=11_000_000), "limit for a page"),
+        ("bombs.pdf", lambda: pdf(*["One"] * 12, padding=9_000_000), "limit of 100 MB"),
+        ("download", lambda: pdf("One"), "end its name with .pdf"),
+        ("a.png", lambda: PNG, "`attach`"),
+        ("photo", lambda: PNG, "`attach`"),
+        ("a.xlsx", lambda: b"PK\x03\x04", "`table.read`"),
+        ("a.xls", lambda: OLD_OFFICE, "save it as .xlsx"),
+        ("a.doc", lambda: OLD_OFFICE, "save it as .docx"),
+        ("locked.docx", lambda: OLD_OFFICE, "has a password"),
+        ("text.docx", lambda: b"hello", "is not a Word document"),
+        ("gbk.txt", lambda: "日报".encode("gbk"), "`encoding`"),
+    ],
+)
+def test_what_cannot_be_read_is_named_with_its_cause(name, content, words, read, capfd):
+    error = read(name, content()).error
+    assert f"`{name}`" in error and words in error
+    assert capfd.readouterr().err == ""
+
+
+def test_a_docx_is_measured_by_its_bytes_and_not_by_the_size_that_it_states(read):
+    with zipfile.ZipFile(output := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("word/document.xml", b" " * 21_000_000)
+        archive.infolist()[0].file_size = 10
+    assert "limit of 20 MB" in read("a.docx", output.getvalue()).error
+
+
+def test_an_encoding_is_named_by_the_step_or_the_settings(read, tools_with, save):
+    assert read("a.txt", "日报\r\n".encode("gbk"), encoding="GBK").data == "日报\n"
+    assert "neither UTF-8 nor ascii" in read("b.txt", b"caf\xe9", encoding="ascii").error
+    assert "`encoding` must be the name" in read("c.txt", "日报", encoding="base64").error
+    tools = tools_with('encoding = "gbk"')
+    assert [tools.call("file.read", {"path": path}).data for path in ("a.txt", "c.txt")] == ["日报\n", "日报"]
+    assert tools.call("file.read", {"path": "b.txt", "encoding": "cp1252"}).data == "café"
+    with pytest.raises(SetupError, match=r"encoding.*must be the name of an encoding"):
+        tools_with('encoding = "chinese-simplified"')
+
+
+@pytest.mark.parametrize(
+    ("tool", "params"),
+    [
+        ("file.read", {"path": "a.pdf"}),
+        ("file.read", {"path": "{{ 'a' }}.DOCX"}),
+        ("table.read", {"path": "a.xlsx"}),
+        ("table.write", {"path": "a.xlsx", "rows": []}),
+    ],
+)
+def test_a_missing_extra_is_an_error_before_the_run_or_else_in_it(tool, params, tools, monkeypatch):
+    monkeypatch.setitem(extras.MODULES, "documents", ("not_installed",))
+    with pytest.raises(dsl2graph.WorkflowError, match=r"dsl2graph\[documents\]") as raised:
+        dsl2graph.compile({"name": "w", "nodes": [{"id": "a", "tool": tool, "params": params}]})
+    assert [problem.code for problem in raised.value.problems] == ["unusable-tool"]
+    assert 'pip install "dsl2graph[documents]"' in tools.call(tool, params).error
+    assert tools.call("table.write", {"path": "a.csv", "rows": [{"a": 1}]}).ok
+    assert tools.call("table.read", {"path": "a.csv"}).ok and tools.call("file.read", {"path": "a.csv"}).ok
