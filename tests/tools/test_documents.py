@@ -135,7 +135,7 @@ def test_a_missing_extra_is_an_error_before_the_run_or_else_in_it(tool, params, 
     monkeypatch.setitem(extras.MODULES, "documents", ("not_installed",))
     with pytest.raises(dsl2graph.WorkflowError, match=r"dsl2graph\[documents\]") as raised:
         dsl2graph.compile({"name": "w", "nodes": [{"id": "a", "tool": tool, "params": params}]})
-    assert [problem.code for problem in raised.value.problems] == ["unusable-tool"]
+    assert [problem.code for problem in raised.value.diagnostics] == ["unusable-tool"]
     assert 'pip install "dsl2graph[documents]"' in tools.call(tool, params).error
     assert tools.call("table.write", {"path": "a.csv", "rows": [{"a": 1}]}).ok
     assert tools.call("table.read", {"path": "a.csv"}).ok and tools.call("file.read", {"path": "a.csv"}).ok

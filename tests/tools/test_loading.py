@@ -13,7 +13,12 @@ def module_with(name, result):
 
 
 def test_the_built_in_tools_and_their_marks(tools):
-    assert {spec.name for spec in tools if not spec.read_only} == {"file.write", "http.post", "memory.save"}
+    assert {spec.name for spec in tools if not spec.read_only} == {
+        "file.write",
+        "http.post",
+        "memory.save",
+        "table.write",
+    }
     assert len(tools.names()) == 11 and all(spec.builtin and spec.description for spec in tools)
 
 

@@ -65,6 +65,9 @@ def replace_in_sheet(old, new):
         (datetime(2026, 3, 1), "yyyy-mm-dd hh:mm", "2026-03-01T00:00:00"),
         (datetime(2026, 3, 1, 9, 30), 22, "2026-03-01T09:30:00"),
         (time(9, 30), "h:mm", "09:30:00"),
+        (1.5, "h:mm", "12:00:00"),
+        (-5, "yyyy-mm-dd", "####"),
+        (1e12, "yyyy-mm-dd", "####"),
         (timedelta(hours=36), "[h]:mm", "36:00:00"),
     ],
 )

@@ -78,6 +78,8 @@ def _from_header(
 
 
 def _json_rows(text: str, source: str) -> Iterator[Row]:
+    if text.count("\n") > CELLS:  # before they are split, and empty ones too
+        raise Unreadable(f"{source} has more than the limit of {ROWS:,} rows; split it")
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue

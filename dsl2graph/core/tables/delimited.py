@@ -14,8 +14,8 @@ from dsl2graph.core.values import to_number, to_text
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n')  # Excel's own way to name the separator
-# Excel would run such a cell as a formula, so it is written after an apostrophe, which reading takes off again.
-_FORMULA = re.compile(r"[\s']*[=+\-@]\s*\S")
+# Excel would obey such a cell, so it is written after an apostrophe, which reading takes off again.
+_FORMULA = re.compile(r"[\s']*(?:[=+\-@]\s*\S|sep=.\Z)")
 
 
 def read_grid(text: str, source: str, first_line: int = 1, usual: str = ",") -> Iterator[tuple[int, list[str]]]:
@@ -27,15 +27,15 @@ def read_grid(text: str, source: str, first_line: int = 1, usual: str = ",") -> 
     if not (first := next(lines, None)):
         return
     separator = stated[1] if stated else _separator(text[first.start() : first.start() + 100_000], usual)
+    start = skipped + 1
 
     def checked(line: re.Match[str]) -> str:
-        if line[0].count(separator) > CELLS:
+        if line[0].count(separator) > CELLS or start > CELLS:  # empty ones too, which no later count sees
             raise Unreadable(f"{source} has more than the limit of {CELLS:,} cells; split it")
         return line[0]
 
     csv.field_size_limit(max(csv.field_size_limit(), FILE_BYTES))  # the whole process has one limit, of 128 KB
     reader = csv.reader(map(checked, chain([first], lines)), delimiter=separator, skipinitialspace=True, strict=True)
-    start = skipped + 1
     try:
         for cells in reader:
             yield start, [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells]
@@ -45,7 +45,7 @@ def read_grid(text: str, source: str, first_line: int = 1, usual: str = ",") -> 
 
 
 def _separator(start: str, usual: str) -> str:
-    header = re.sub(r'"[^"]*"', "", start.lstrip(" \r\n")).partition("\n")[0]
+    header = re.sub(r'"[^"]*"', "", re.sub(r"\A\s*\n", "", start)).partition("\n")[0]
     separator = usual if usual == "\t" and usual in header else max(usual + ",;\t", key=header.count)
     return separator if separator in header or "|" not in header else "|"
 
@@ -53,11 +53,10 @@ def _separator(start: str, usual: str) -> str:
 def written_lines(grid: Iterable[list[Any]], separator: str, line_end: str) -> Iterator[str]:
     for number, values in enumerate(grid):
         cells = [_cell(value) for value in values]
-        could_mislead = number == 0 and re.search(r"[,;\t|]|^sep=", "".join(cells))  # as to what the separator is
+        could_mislead = number == 0 and re.search(r"[,;\t|]", "".join(cells))  # as to what the separator is
         line = io.StringIO()
-        csv.writer(line, delimiter=separator, quoting=csv.QUOTE_ALL if could_mislead else csv.QUOTE_MINIMAL).writerow(
-            cells
-        )
+        writer = csv.writer(line, delimiter=separator, quoting=csv.QUOTE_ALL if could_mislead else csv.QUOTE_MINIMAL)
+        writer.writerow(cells)
         yield line.getvalue().removesuffix("\r\n") + line_end
 
 

@@ -22,7 +22,7 @@ def read_sheet(content: bytes, shown_as: str, wanted: str | None) -> tuple[str, 
         survey = Survey(ZipFile(io.BytesIO(content)))
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
             name, surveyed = _choose(workbook, survey, shown_as, wanted)
-            sheet = workbook.get_sheet_by_name(name)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
         top, left = sheet.start or (0, 0)
         grid: list[list[Any]] = sheet.to_python(preserve_errors=True)
         for row, values in enumerate(grid, top):

@@ -18,6 +18,8 @@ Attributes = dict[str, str]
 
 # A workbook does not spell out the built-in formats. These are the ones that change how a value is read.
 _BUILT_IN = {"9": "0%", "10": "0.00%", "11": "0.00E+00", "22": "m/d/yy h:mm", "48": "##0.0E+0"}
+_BUILT_IN |= dict.fromkeys(map(str, [18, 19, 20, 21]), "h:mm:ss")
+_BUILT_IN |= dict.fromkeys(map(str, [14, 15, 16, 17]), "yyyy-mm-dd")
 _BUILT_IN |= dict.fromkeys(map(str, [27, 28, 29, 30, 31, 36, *range(50, 55), 57, 58]), "yyyy-mm-dd")  # East Asian
 _BUILT_IN |= dict.fromkeys(map(str, [32, 33, 34, 35, 55, 56]), "h:mm:ss")
 _ADDRESS = re.compile(r"\$?([A-Za-z]{1,3})\$?(\d+)")

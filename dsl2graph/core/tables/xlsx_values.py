@@ -8,6 +8,8 @@ from typing import Any
 from python_calamine import CellError
 
 DIGITS = 15  # that Excel keeps of a number
+LAST_DAY = 2_957_000  # as a count of days, late in the year 9995
+NO_DATE = "####"  # what Excel shows for a date that is out of range
 
 _DECORATION = re.compile(r"\[[^\]]*\]|[_*].")  # colours, locales and padding
 _LITERAL = re.compile(r'"([^"]*)"|\\(.)')
@@ -29,11 +31,13 @@ def seen_value(value: Any, number_format: str, counts_from_1904: bool) -> Any:
     if isinstance(value, int | float):
         if not codes.startswith(("yyyy", "h:")):
             return _number(value, shown, codes)
+        if not 0 <= value <= LAST_DAY:
+            return NO_DATE
         # calamine does not know the built-in formats of East Asian dates and times.
         start = datetime(1904, 1, 1) if counts_from_1904 else datetime(1899, 12, 30)
         moment = start + timedelta(seconds=round(value * 86_400))
         value = moment.time() if value < 1 else moment
-    return _moment(value, shows_time="h" in codes)
+    return _moment(value, shows_day="y" in codes or "d" in codes, shows_time="h" in codes)
 
 
 def _number(value: float, shown: str, codes: str) -> Any:
@@ -59,11 +63,13 @@ def _padded(number: int, shown: str, places: int) -> str:
     return _ID_PART.sub(lambda part: next(digits) if part[4] else part[1] or part[2] or part[3] or "", shown)
 
 
-def _moment(value: date | time | timedelta, shows_time: bool) -> str:
+def _moment(value: date | time | timedelta, shows_day: bool, shows_time: bool) -> str:
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
         return f"{'-' if value < timedelta() else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     if isinstance(value, time):
-        return value.isoformat()
+        return NO_DATE if shows_day else value.isoformat()
     moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    if shows_time and not shows_day:
+        return moment.time().isoformat()
     return moment.isoformat() if shows_time or moment.time() != time() else moment.date().isoformat()
