@@ -19,7 +19,7 @@ def test_the_built_in_tools_and_their_marks(tools):
         "memory.save",
         "table.write",
     }
-    assert len(tools.names()) == 11 and all(spec.builtin and spec.description for spec in tools)
+    assert len(tools.names()) == 13 and all(spec.builtin and spec.description for spec in tools)
 
 
 def test_listing_the_built_in_tools_loads_nothing_heavy(workspace):
