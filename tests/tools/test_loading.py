@@ -18,9 +18,10 @@ def test_the_built_in_tools_and_their_marks(tools):
         "http.post",
         "http.request",
         "notify.send",
+        "table.write",
         "memory.save",
     }
-    assert len(tools.names()) == 14 and all(spec.builtin and spec.description for spec in tools)
+    assert len(tools.names()) == 18 and all(spec.builtin and spec.description for spec in tools)
 
 
 def test_listing_the_built_in_tools_loads_nothing_heavy(workspace):

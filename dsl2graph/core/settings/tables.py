@@ -19,7 +19,17 @@ from pydantic import (
 )
 
 from dsl2graph.core.policy import RESERVED_OPTIONS, ModelChoice
-from dsl2graph.core.settings.kinds import AllowedHost, Database, Folder, Host, Module, NamedValues, OneOrMore, Text
+from dsl2graph.core.settings.kinds import (
+    AllowedHost,
+    Database,
+    Encoding,
+    Folder,
+    Host,
+    Module,
+    NamedValues,
+    OneOrMore,
+    Text,
+)
 from dsl2graph.core.settings.mcp_server import McpServer
 from dsl2graph.core.settings.named_model import NamedModel, Price
 from dsl2graph.core.settings.secret_patterns import VARIABLE
@@ -132,6 +142,7 @@ class FileSettings(Table):
     )
     embeddings: Text | None = None
     tools: OneOrMore[Module] = ()
+    encoding: Encoding | None = None
     mcp: dict[str, Annotated[McpTable, AfterValidator(McpTable.server)]] = Field(default_factory=dict)
     allowed_hosts: OneOrMore[AllowedHost] = ()
     headers: dict[Host, Annotated[NamedValues, BeforeValidator(_host_was_quoted)]] = Field(default_factory=dict)
