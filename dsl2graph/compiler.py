@@ -69,7 +69,7 @@ class Compiler:
         program, kind = assemble(flow, self.bindings), QueuedGraph if self.uses_workers else WorkflowGraph
         tariffs = [each.tariff for model in self.bindings.answering for each in (model, *model.fallbacks)]
         prices = Prices(list(dict.fromkeys(tariffs)), self.project.models)
-        return kind.of(flow, program, prices, checkpointer=checkpointer, store=self.store)
+        return kind.of(flow, program, prices, self.project.timezone, checkpointer=checkpointer, store=self.store)
 
     def _on_worker(self, step: ModelStep | ToolStep, where: str) -> Callee:
         from dsl2graph.workers.queued import queued_callee

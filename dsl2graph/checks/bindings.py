@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from dsl2graph.checks.subject import Subject
-from dsl2graph.core.values import TYPE_WORDS, TYPES, Mismatch, Schema, conform, may_be_left_out
+from dsl2graph.core.values import TYPE_WORDS, TYPES, Mismatch, Schema, allows_null, conform, main_type, may_be_left_out
 from dsl2graph.errors import Speller, nearest, suggest
 from dsl2graph.flow.references import known_type
 from dsl2graph.flow.steps import TIMEOUT, ModelStep, SubWorkflow, ToolStep
@@ -84,13 +84,15 @@ def _mistyped(
 ) -> str:
     """Why a parameter cannot fit, where that is certain."""
     choices = [choice for choice in field.get("anyOf", [field]) if choice.get("type") != "null"]
-    if len(choices) != 1 or not isinstance(wanted := choices[0].get("type"), str) or wanted not in TYPE_WORDS:
+    if len(choices) != 1 or not isinstance(wanted := main_type(choices[0]), str) or wanted not in TYPE_WORDS:
         return ""
     source = template.source
     if template.reference:
         found = known_type(subject.paths, subject.paths.before.get(step), template.reference)
     elif source is None:
-        takes_null = is_optional or field.get("nullable") or choices != field.get("anyOf", [field])
+        takes_null = (
+            is_optional or allows_null(field) or field.get("nullable") or choices != field.get("anyOf", [field])
+        )
         return "" if takes_null else f"{what} must be {TYPE_WORDS[wanted]}, not null"
     elif isinstance(source, str) and ("{{" in source or "{%" in source):
         found = template.compiled.type
@@ -98,7 +100,9 @@ def _mistyped(
         found = TYPES[type(source)]
         try:
             if found not in _CONTAINERS and (wanted, found) not in [("string", "integer"), ("string", "number")]:
-                conform(source, {key: choices[0][key] for key in ("type", "enum") if key in choices[0]}, what)
+                # A tool is left to apply the rest of its own schema.
+                keys = choices[0].keys() if isinstance(step, SubWorkflow) else choices[0].keys() & {"type", "enum"}
+                conform(source, {key: choices[0][key] for key in keys}, what)
         except Mismatch as mismatch:
             return str(mismatch)
     if found and found not in (wanted, "string", "null") and _CONTAINERS & {found, wanted}:

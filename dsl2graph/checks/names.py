@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from dsl2graph.checks.subject import Subject, Use
+from dsl2graph.core.values import main_type
 from dsl2graph.errors import Speller
 from dsl2graph.flow.paths import Write
 from dsl2graph.flow.steps import LAST, Loop, Parallel
@@ -74,7 +75,7 @@ def reserved_inputs(subject: Subject) -> Iterator[Problem]:
         place = subject.flow.at("inputs")
         if name in ("steps", "inputs") or not name[:1].replace("_", "a").isalnum() or "." in name:
             yield error("reserved-name", place, f"`{name}` cannot name an input", "choose a plain name", (name,))
-        elif name in subject.flow.lists and field.get("type", "array") != "array":
+        elif name in subject.flow.lists and main_type(field) not in ("array", None):
             yield error("wrong-type", place, f"a step appends to `{name}`, so it must be an array", words=(name,))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from dsl2graph.core.settings import NamedModel
-from dsl2graph.core.values import Schema, to_text
+from dsl2graph.core.values import Schema, allows_null, main_type, to_text
 from dsl2graph.flow.paths import Paths, Site
 from dsl2graph.flow.references import Origin, field_schema, origins
 from dsl2graph.flow.steps import Body, Flow, Parallel, Step, Switch, written_keys
@@ -38,7 +38,7 @@ class Use:
 
     @property
     def types(self) -> set[str | None]:
-        return {schema.get("type") for schema in self.schemas} or {None}
+        return {main_type(schema) for schema in self.schemas} or {None}
 
     @property
     def allowed(self) -> list[object] | None:
@@ -105,13 +105,13 @@ def _is_exhaustive(switch: Switch, paths: Paths) -> bool:
         schemas = [field_schema(origin.schema, origin.path) for origin in found]
     else:
         schemas = [{"type": switch.value.compiled.type}]
-    choices = [[True, False] if schema.get("type") == "boolean" else schema.get("enum") for schema in schemas]
+    choices = [[True, False] if main_type(schema) == "boolean" else schema.get("enum") for schema in schemas]
     return bool(choices) and all(values and all(_has_case(switch, each) for each in values) for values in choices)
 
 
 def _is_optional(origin: Origin) -> bool:
     fields = (field_schema(origin.schema, origin.path[:end]) for end in range(len(origin.path) + 1))
-    return any(each.get("default", ...) is None for each in fields)
+    return any(each.get("default", ...) is None or allows_null(each) for each in fields)
 
 
 def _has_case(switch: Switch, value: object) -> bool:

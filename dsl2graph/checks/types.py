@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dsl2graph.checks.subject import Subject, Use
-from dsl2graph.core.values import TYPE_WORDS, TYPES, brief, to_text
+from dsl2graph.core.values import TYPE_WORDS, TYPES, brief, main_type, to_text
 from dsl2graph.errors import nearest, suggest
 from dsl2graph.flow.references import RECORD, Origin, known_type
 from dsl2graph.flow.steps import Loop, ModelStep, Switch
@@ -33,9 +33,9 @@ def _missing_field(origin: Origin) -> tuple[str, str] | None:
     for part in origin.path:
         if part is ITEM:
             schema = schema.get("items", {})
-        elif schema.get("type", "object") != "object":
-            is_length = part in LENGTH_WORDS and schema["type"] in ("array", "string")
-            return part, f"it is {TYPE_WORDS[schema['type']]}" + "; write `len(x)` for its length" * is_length
+        elif (kind := main_type(schema) or "object") != "object":
+            is_length = part in LENGTH_WORDS and kind in ("array", "string")
+            return part, f"it is {TYPE_WORDS[kind]}" + "; write `len(x)` for its length" * is_length
         elif "properties" in schema and part not in schema["properties"]:
             if schema is RECORD and not nearest(part, schema["properties"]):
                 return part, f"a step has `output`, `ok` and `error`; did you mean `output.{part}`?"
@@ -69,7 +69,11 @@ def cases_of_a_test(subject: Subject) -> Iterator[Problem]:
 
 
 def _allowed(use: Use) -> list[str]:
-    return ["true", "false"] if use.types == {"boolean"} else [*dict.fromkeys(map(to_text, use.allowed or ()))]
+    return ["true", "false"] if use.types == {"boolean"} else [*dict.fromkeys(map(_as_case, use.allowed or ()))]
+
+
+def _as_case(value: object) -> str:
+    return "null" if value is None else to_text(value)
 
 
 def _is_word_for(case: str, allowed: list[str]) -> bool:
@@ -80,7 +84,7 @@ def _is_word_for(case: str, allowed: list[str]) -> bool:
 def missing_cases(subject: Subject) -> Iterator[Problem]:
     for use in subject.uses:
         if isinstance(switch := use.site.step, Switch) and use.read.whole and not switch.has_default:
-            allowed, cases = [to_text(value) for value in use.allowed or ()], _cases(switch)
+            allowed, cases = [_as_case(value) for value in use.allowed or ()], _cases(switch)
             # A case that is not allowed is most likely the missing one, misspelt.
             if (missing := [value for value in allowed if value not in cases]) and set(cases) <= set(allowed):
                 message = f"`{switch.id}` has no case for {', '.join(f'`{value}`' for value in missing)}"

@@ -17,3 +17,6 @@ BUILT_IN_ALL = 5 * BUILT_SIZE  # by one template, counting the values that it bu
 ITEM_SIZE = 16  # what an item of a list or mapping counts for
 REPEATS = 1_000_000  # of `range`, and of all the `{% for %}` passes in one template
 NUMBER_BITS = 10_000
+
+PATTERN_STEPS = 2_000_000_000  # of one search at worst: the size of the compiled pattern times the text's length
+PATTERN_SECONDS = 10  # of the processor's time, for all the matches in one text

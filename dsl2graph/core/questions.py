@@ -5,7 +5,7 @@ from typing import Any
 
 from langgraph.types import interrupt
 
-from dsl2graph.core.values import BOOLEAN_WORDS, Mismatch, Schema, brief, conform, to_data, to_text
+from dsl2graph.core.values import BOOLEAN_WORDS, Mismatch, Schema, brief, conform, main_type, to_data, to_text
 
 REFUSED = "a person refused the call of"
 
@@ -29,7 +29,7 @@ def fit_answer(question: Mapping[str, Any], answer: Any) -> Any:
     if question.get("options"):
         return _option(question["options"], answer)
     schema = question.get("schema") or {"type": "string"}
-    if schema.get("type") == "string" and type(answer) in (int, float):
+    if main_type(schema) == "string" and type(answer) in (int, float):
         answer = to_text(answer)
     return conform(answer, schema, "the answer")
 

@@ -8,10 +8,11 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from dsl2graph.core import limits
+from dsl2graph.core import limits, patterns
+from dsl2graph.core.dates import NotADate, read_day
 from dsl2graph.errors import suggest, well_formed
 
-# The part of JSON Schema that fields use: type, description, default, required, enum, items and properties.
+# The part of JSON Schema that fields use, which `FieldKeys` lists. Read its `type` with `main_type`.
 Schema = dict[str, Any]
 
 TYPES: dict[type, str] = {
@@ -127,6 +128,18 @@ def to_number(text: str) -> int | float | None:
     return int(text) if text.lstrip("+-").isdigit() else number
 
 
+def main_type(schema: Schema) -> str | None:
+    """The one type that a field has when it is not null: "string" for `[string, "null"]` too."""
+    if not isinstance(kind := schema.get("type"), list):
+        return kind
+    others = [each for each in kind if each != "null"]
+    return others[0] if len(others) == 1 else None
+
+
+def allows_null(schema: Schema) -> bool:
+    return isinstance(kind := schema.get("type"), list) and "null" in kind
+
+
 def may_be_left_out(name: str, schema: Schema) -> bool:
     """Whether `schema` declares the field `name` as optional, or with a default.
 
@@ -141,10 +154,25 @@ def conform(value: Any, schema: Schema, name: str = "the value") -> Any:
     """`value` fitted to `schema`, with defaults filled in and text converted where it spells the declared type."""
     if value is None and "default" in schema:
         return to_data(schema["default"])
-    if kind := schema.get("type"):
+    if value is None and allows_null(schema):
+        return None
+    try:
+        return _conform_value(value, schema, name)
+    except Mismatch:
+        if allows_null(schema) and isinstance(value, str) and value.strip() in ("", "null"):  # as people type null
+            return conform(None, schema, name)
+        raise
+
+
+def _conform_value(value: Any, schema: Schema, name: str) -> Any:
+    if kind := main_type(schema):
         value = _convert(value, kind, name)
+    if isinstance(value, str):
+        value = _conform_text(value, schema, name)
+    elif type(value) in (int, float):
+        _check_bounds(value, schema, name)
     if "enum" in schema:
-        options = {to_text(option): option for option in schema["enum"]}
+        options = {to_text(option): option for option in schema["enum"] if option is not None or not kind}
         if (text := to_text(value)) not in options and (text := text.strip()) not in options:
             raise Mismatch(f"{name} must be one of {', '.join(options)}, not {brief(value)}")
         return options[text]
@@ -153,6 +181,26 @@ def conform(value: Any, schema: Schema, name: str = "the value") -> Any:
     if "properties" in schema and isinstance(value, dict):
         return _conform_fields(value, schema, name)
     return value
+
+
+def _check_bounds(number: float, schema: Schema, name: str) -> None:
+    if number < schema.get("minimum", number):
+        raise Mismatch(f"{name} must be at least {brief(schema['minimum'])}, not {brief(number)}")
+    if number > schema.get("maximum", number):
+        raise Mismatch(f"{name} must be at most {brief(schema['maximum'])}, not {brief(number)}")
+
+
+def _conform_text(text: str, schema: Schema, name: str) -> str:
+    try:
+        if schema.get("format") == "date":
+            text = read_day(text).isoformat()
+        if "pattern" in schema and not any(patterns.matches(schema["pattern"], text)):
+            raise Mismatch(f"{name} must match the pattern `{schema['pattern']}`, not {brief(text)}")
+    except NotADate as reason:
+        raise Mismatch(f"in {name}, {brief(text)} {reason}") from None
+    except patterns.BadPattern as bad:
+        raise Mismatch(f"{name} cannot be checked: {bad}") from None
+    return text
 
 
 def _convert(value: Any, kind: str, name: str) -> Any:

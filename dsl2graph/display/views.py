@@ -9,14 +9,14 @@ from types import SimpleNamespace
 from typing import Any
 
 from dsl2graph.core.events import StepEvent
-from dsl2graph.core.values import Schema, to_text
+from dsl2graph.core.values import Schema, allows_null, main_type, to_text
 from dsl2graph.display.colours import TONES
 from dsl2graph.display.diagram import Diagram, diagram_of
 from dsl2graph.display.graphviz import to_svg
 from dsl2graph.display.loops import Bar
 from dsl2graph.display.mermaid import to_mermaid
 from dsl2graph.display.palette import GREY
-from dsl2graph.display.words import cost, expected, label, one_line, reuse_note, spending, time_taken
+from dsl2graph.display.words import bounds, choices, cost, expected, label, one_line, reuse_note, spending, time_taken
 from dsl2graph.errors import Diagnostic, SetupError, printable
 from dsl2graph.flow.steps import Flow
 
@@ -126,7 +126,8 @@ def _question(question: Mapping[str, Any]) -> str:
 
 def _field(name: str, inputs: Schema) -> str:
     field = inputs["properties"][name]
-    words = [" | ".join(map(to_text, field["enum"])) if "enum" in field else to_text(field.get("type", "any"))]
+    kind = field.get("format") or main_type(field) or "any"
+    words = [choices(field["enum"]) if "enum" in field else kind + " or null" * allows_null(field), *bounds(field)]
     words += [f"default {one_line(json.dumps(field['default'], ensure_ascii=False))}"] if "default" in field else []
     return _text(", ".join(words) + (f". {field['description']}" if field.get("description") else ""))
 

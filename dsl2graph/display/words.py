@@ -7,7 +7,7 @@ from typing import Any
 
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.policy import dollars
-from dsl2graph.core.values import TYPE_WORDS, to_text
+from dsl2graph.core.values import TYPE_WORDS, allows_null, main_type, to_text
 from dsl2graph.errors import printable
 
 
@@ -78,8 +78,18 @@ def expected(question: Mapping[str, Any]) -> str:
     """The form of an answer, in a few words."""
     schema = question["schema"] or {}
     if options := question["options"] or schema.get("enum"):
-        return " | ".join(map(to_text, options))
+        return choices(options)
     if "properties" in schema:
         return f"JSON with {', '.join(schema['properties'])}"
     words = TYPE_WORDS | {"boolean": "yes | no", "array": "a JSON list", "object": "a JSON object"}
-    return words[schema.get("type", "string")]
+    form = "a date" if schema.get("format") == "date" else words[main_type(schema) or "string"]
+    return ", ".join([form, *bounds(schema), *["or null"] * allows_null(schema)])
+
+
+def choices(options: list[Any]) -> str:
+    return " | ".join("null" if option is None else to_text(option) for option in options)
+
+
+def bounds(field: Mapping[str, Any]) -> list[str]:
+    words = {"minimum": "at least", "maximum": "at most", "pattern": "matching"}
+    return [f"{word} {to_text(field[key])}" for key, word in words.items() if key in field]

@@ -86,6 +86,7 @@ class Paths:
         self._changes: dict[Body, dict[str, _Change]] = {}  # from a body's entry to each node and exit
         self._exposed: dict[Body, set[str]] = {}
         given = ["inputs", "output_dir", *flow.inputs["properties"], *flow.lists]
+        given += ["run"] if flow.reads_run else []
         for write in [*(Write(key, "given") for key in given), *self._possible_writes()]:
             self._register(Write(write.key, "unset"))
             self._register(write)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from dsl2graph.core.values import TYPES, Schema
+from dsl2graph.core.values import TYPES, Schema, main_type
 from dsl2graph.flow.paths import Paths
 from dsl2graph.flow.steps import LAST, Human, Loop, ModelStep, Parallel, Step, SubWorkflow, Transform
 from dsl2graph.templates import ITEM, Read
@@ -18,6 +18,7 @@ RECORD: Schema = {
     "properties": {"output": {}, "ok": {"type": "boolean"}, "error": {"type": "string"}},
     "additionalProperties": False,
 }
+RUN_FACTS: Schema = {"type": "object", "properties": {"id": {"type": "string"}, "started": {"type": "string"}}}
 
 
 class Origin(NamedTuple):
@@ -52,7 +53,7 @@ def field_schema(schema: Schema, path: FieldPath) -> Schema:
 
 def known_type(paths: Paths, writes: int | None, read: Read) -> str | None:
     """The JSON type that a read has on every path, if there is one."""
-    types = {field_schema(origin.schema, origin.path).get("type") for origin in origins(paths, writes, read)}
+    types = {main_type(field_schema(origin.schema, origin.path)) for origin in origins(paths, writes, read)}
     return types.pop() if len(types) == 1 else None
 
 
@@ -68,6 +69,8 @@ def _follow(paths: Paths, writes: int | None, key: str, path: FieldPath) -> Iter
         if step is None:
             if key == "inputs" or key in paths.flow.inputs["properties"]:
                 yield Origin(paths.flow.inputs, path if key == "inputs" else (key, *path), is_input=True)
+            elif key == "run" and paths.flow.reads_run:
+                yield Origin(RUN_FACTS, path)
             elif ITEM not in path[:1]:
                 yield Origin({"type": "array" if key in paths.flow.lists else "string"}, path)
         elif how == "bound" and isinstance(step, Loop):

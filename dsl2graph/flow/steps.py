@@ -367,6 +367,15 @@ class Flow(Placed):
         return list(dict.fromkeys([*self.inputs["properties"], *written]))
 
     @cached_property
+    def reads_run(self) -> bool:
+        """Whether a template reads the built-in `run`. A workflow with a `run` of its own does not have that."""
+        steps = self.body.all_steps
+        if "run" in self.variables or any(isinstance(step, Loop) and "run" in step.bound for step in steps):
+            return False
+        templates = [*(template for step in steps for template in step.templates), *(self.outputs or {}).values()]
+        return any(read.key == "run" for template in templates for read in template.reads)
+
+    @cached_property
     def size(self) -> int:
         """How many steps it has, with a sub-workflow's counted at each use."""
         return sum(1 + (step.flow.size if isinstance(step, SubWorkflow) else 0) for step in self.body.all_steps)

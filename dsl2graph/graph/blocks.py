@@ -19,6 +19,7 @@ from dsl2graph.flow.steps import BREAK, CONTINUE, ERROR, LAST, Flow, Loop, Paral
 from dsl2graph.graph.bodies import FanOut, Member, Program
 from dsl2graph.graph.boundary import fit_inputs, given_names, initial_names, outputs_of
 from dsl2graph.graph.frame import Failures, Frame, OpenPasses
+from dsl2graph.graph.run_names import inherited_run_names
 from dsl2graph.graph.stages import Stage
 from dsl2graph.graph.state import HIDDEN, INDEX, Scope, State, appended
 from dsl2graph.graph.step_runner import VISITS, Action, announce, position
@@ -166,7 +167,7 @@ def sub_workflow(step: SubWorkflow, program: Program) -> Block:
         with _inside(step, scope, event, params=params) as frame:
             frame.outer = (
                 initial_names(flow) | {"output_dir": scope["output_dir"], **inputs} | given_names(flow, inputs)
-            )
+            ) | inherited_run_names(flow, scope)
             state = await program.run(frame, {}, inline=step.merged)
         return outputs_of(flow, Scope(state, frame), step.id)
 

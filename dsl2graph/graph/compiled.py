@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, closing, contextmanager
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal, cast
 from uuid import uuid4
@@ -40,10 +41,12 @@ from dsl2graph.graph.boundary import given_names, initial_names, variables_of
 from dsl2graph.graph.budgets import Prices, ThreadAccount
 from dsl2graph.graph.frame import FRAME, Driver, Frame, RunContext
 from dsl2graph.graph.input_checks import checked_inputs, checked_resume, declared_part, refuse_if_waiting
+from dsl2graph.graph.run_names import first_run_names
 from dsl2graph.graph.stages import compile_graph, node_name
 from dsl2graph.graph.state import RUN, Scope
 from dsl2graph.graph.stream_view import View
 from dsl2graph.graph.tracing import atraced, end_step_span, root_span, traced
+from dsl2graph.templates import TIMEZONE
 
 ON_STEP = "on_step"  # the key in `configurable` of a function that gets each StepEvent
 
@@ -56,6 +59,7 @@ class Plan:
     flow: Flow
     program: Program
     prices: Prices
+    timezone: str | None = None
 
     @cached_property
     def has_subgraphs(self) -> bool:
@@ -90,9 +94,9 @@ class WorkflowGraph(Drawable, CopyableGraph):
         self.plan = plan
 
     @classmethod
-    def of(cls, flow: Flow, program: Program, prices: Prices, **options: Any) -> "WorkflowGraph":
+    def of(cls, flow: Flow, program: Program, prices: Prices, timezone: str | None, **options: Any) -> "WorkflowGraph":
         graph = compile_graph(program.stages, program.entry, name=flow.id, **options)
-        return cls(plan=Plan(flow, program, prices), **attributes_of(graph))
+        return cls(plan=Plan(flow, program, prices, timezone), **attributes_of(graph))
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         return self._result(super().invoke(input, config, **_for_result(options)), options)
@@ -213,10 +217,11 @@ class WorkflowGraph(Drawable, CopyableGraph):
         settings, is_nested = full["configurable"], is_within_a_node(full)
         checkpointed = self.checkpointer is not False and bool(settings.get(CHECKPOINTER, self.checkpointer))
         if driver:
-            given = self._first_state(driver.run_id, given) if isinstance(given, dict) else given
+            given = self._first_state(driver.run_id, given, driver.started) if isinstance(given, dict) else given
         elif is_nested:  # the parent decides whether this is a resume, and its task is the same if so
             driver = Driver(settings["checkpoint_ns"], settings.get(ON_STEP))
-            given = self._first_state(driver.run_id, checked_inputs(plan.flow, declared_part(plan.flow, given)))
+            inputs = checked_inputs(plan.flow, declared_part(plan.flow, given))
+            given = self._first_state(uuid4().hex, inputs) | {RUN: driver.run_id}  # one task may invoke it twice
         else:
             given, run_id = await self._start(given, full if checkpointed else None)
             driver = Driver(run_id, settings.get(ON_STEP))
@@ -234,7 +239,7 @@ class WorkflowGraph(Drawable, CopyableGraph):
         limits = RunnableConfig(recursion_limit=full["recursion_limit"], max_concurrency=caller_cap)
         run = RunContext(driver, lanes, limits, checkpointed, [driver.on_step] if driver.on_step else [])
         run.account = account
-        frame, view = Frame(run, initial_names(plan.flow)), None
+        frame, view = Frame(run, initial_names(plan.flow) | {TIMEZONE: plan.timezone}), None
         shown: Shown = options.pop("shown", "steps")
         if shown != "raw":
             mode = options.get("stream_mode") or ("values" if is_nested else self.stream_mode)
@@ -253,8 +258,9 @@ class WorkflowGraph(Drawable, CopyableGraph):
             run.end_listeners.append(end_step_span)
         return given, config, frame, view
 
-    def _first_state(self, run_id: str, inputs: dict[str, Any]) -> dict[str, Any]:
-        return {RUN: run_id, **given_names(self.plan.flow, inputs)}
+    def _first_state(self, run_id: str, inputs: dict[str, Any], started: datetime | None = None) -> dict[str, Any]:
+        flow = self.plan.flow
+        return {RUN: run_id, **given_names(flow, inputs), **first_run_names(flow, run_id, started, self.plan.timezone)}
 
     async def _start(self, given: Any, thread_config: RunnableConfig | None) -> tuple[Any, str]:
         thread = None

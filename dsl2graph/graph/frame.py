@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -56,6 +57,7 @@ class Driver:
     open_passes: Mapping[Position, OpenPasses] = field(default_factory=dict)  # by the loop's position
     meter: Meter | None = None  # where there is a budget, or anybody to hear of costs
     reuse: Reuse | None = None
+    started: datetime | None = None  # of a durable run, which may have stopped before it stored any state
 
 
 @dataclass(slots=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from langgraph.types import Command, StateSnapshot
 
-from dsl2graph.core.values import Mismatch, settled
+from dsl2graph.core.values import Mismatch, allows_null, settled
 from dsl2graph.errors import InputError
 from dsl2graph.flow.steps import Flow
 from dsl2graph.graph.boundary import fit_inputs
@@ -27,7 +27,9 @@ def checked_inputs(flow: Flow, given: Any) -> dict[str, Any]:
 def declared_part(flow: Flow, state: Any) -> dict[str, Any]:
     """The inputs within another graph's state, which may be an object, and may hold null for what is not set."""
     values = state if isinstance(state, Mapping) else getattr(state, "__dict__", {})
-    return {name: values[name] for name in [*flow.inputs["properties"], "output_dir"] if values.get(name) is not None}
+    fields = {"output_dir": {}} | flow.inputs["properties"]
+    given = {name: values[name] for name in fields if name in values}
+    return {name: value for name, value in given.items() if value is not None or allows_null(fields[name])}
 
 
 def refuse_if_waiting(thread: StateSnapshot) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from dsl2graph.core.files import read_text
 from dsl2graph.core.limits import FILE_BYTES
-from dsl2graph.core.values import Schema
+from dsl2graph.core.values import Schema, main_type
 from dsl2graph.errors import InputError
 from dsl2graph.language.document import Node, Unreadable, from_text
 from dsl2graph.language.keys import as_written
@@ -38,4 +38,4 @@ def as_declared(value: Any, schema: Schema) -> Any:
         return {key: as_declared(item, schema.get("properties", {}).get(key, {})) for key, item in value.items()}
     if isinstance(value, list):
         return [as_declared(item, schema.get("items", {})) for item in value]
-    return as_written(value) if schema.get("type") == "string" else value
+    return as_written(value) if main_type(schema) == "string" else value

@@ -1,9 +1,21 @@
 """Fields, as inputs and answers declare them, turned into JSON Schema."""
 
+import math
 from typing import Any
 
-from dsl2graph.core import limits
-from dsl2graph.core.values import BOOLEAN_WORDS, TYPES, Mismatch, Schema, brief, conform, to_data
+from dsl2graph.core import limits, patterns
+from dsl2graph.core.values import (
+    BOOLEAN_WORDS,
+    TYPE_WORDS,
+    TYPES,
+    Mismatch,
+    Schema,
+    allows_null,
+    brief,
+    conform,
+    main_type,
+    to_data,
+)
 from dsl2graph.errors import suggest
 from dsl2graph.language.document import Node
 from dsl2graph.language.keys import TYPE_NAMES, FieldKeys, NamedFieldKeys, as_written, key_names
@@ -12,6 +24,11 @@ from dsl2graph.language.source import Problem, error
 
 _OTHER_KEYWORDS = {"$schema", "additionalProperties", "examples", "format", "pattern", "title"} | {
     bound + what for bound in ("min", "max") for what in ("imum", "Items", "Length")
+}
+# The keys that narrow a type, each with the types that it is for. With no `type`, a field has the first.
+_NARROWING_KEYS = {
+    **dict.fromkeys(["minimum", "maximum"], ("number", "integer")),
+    **dict.fromkeys(["pattern", "format"], ("string",)),
 }
 
 
@@ -52,10 +69,12 @@ def object_schema(node: Node, problems: list[Problem], depth: int = 0) -> Schema
 
 
 def _is_one_field(value: dict[str, Any]) -> bool:
-    typed = isinstance(value.get("type"), str) or ("type" not in value and isinstance(value.get("enum"), list))
-    # JSON Schema's other keywords are better refused by name than taken for fields of unknown types.
-    others = {key for key in _OTHER_KEYWORDS & value.keys() if not _looks_like_field(value[key])}
-    return typed and value.keys() - others <= set(key_names(FieldKeys))
+    typed = isinstance(value.get("type"), str | list) or ("type" not in value and isinstance(value.get("enum"), list))
+    # `pattern: string` is a field called pattern. Otherwise JSON Schema's keywords are keys, even those that are then
+    # refused, which is clearer than taking them for fields of unknown types.
+    if any(_looks_like_field(value[key]) for key in _OTHER_KEYWORDS & value.keys()):
+        return False
+    return typed and value.keys() - _OTHER_KEYWORDS <= set(key_names(FieldKeys))
 
 
 def _looks_like_field(value: Any) -> bool:
@@ -78,10 +97,13 @@ def _field(node: Node, model: type[FieldKeys], problems: list[Problem], depth: i
         schema = {"type": "array", "items": answer_schema(nodes["items"], problems, depth + 1)} | schema
     if keys.description:
         schema["description"] = keys.description
+    _narrow(schema, keys, nodes, problems)
     if keys.enum:
         schema["enum"] = [_fitted(option, schema, "an `enum` value", problems) for option in nodes["enum"].entries()]
         if len(types := {TYPES[type(option)] for option in schema["enum"]}) == 1:
             schema.setdefault("type", types.pop())
+        if allows_null(schema) and None not in schema["enum"]:  # or else JSON Schema would refuse null after all
+            schema["enum"].append(None)
     if "default" in nodes:
         schema["default"] = None if keys.default is None else _fitted(nodes["default"], schema, "`default`", problems)
     if isinstance(keys.required, list):
@@ -94,19 +116,53 @@ def _field(node: Node, model: type[FieldKeys], problems: list[Problem], depth: i
     return schema
 
 
+def _narrow(schema: Schema, keys: FieldKeys, nodes: dict[str, Node], problems: list[Problem]) -> None:
+    for key in [key for key in _NARROWING_KEYS if key in nodes]:
+        types, value = _NARROWING_KEYS[key], getattr(keys, key)
+        schema.setdefault("type", types[0])
+        if (kind := main_type(schema) or "") in types:
+            # The reader's float would round a long whole number.
+            schema[key] = to_data(nodes[key].value) if isinstance(nodes[key].value, int) and kind != "string" else value
+        else:
+            message = f"`{key}` is for {TYPE_WORDS[types[0]]}, and this field is {TYPE_WORDS[kind]}"
+            hint = "for each item, put it under `items`" if kind == "array" else f"write `type: {types[0]}`"
+            problems.append(error("misplaced-key", nodes[key].key_place, message, hint))
+    if "minimum" in schema and "maximum" in schema:
+        low, high = schema["minimum"], schema["maximum"]
+        if low > high or (main_type(schema) == "integer" and math.ceil(low) > high):
+            message = f"nothing fits between `minimum` {brief(low)} and `maximum` {brief(high)}"
+            problems.append(error("conflicting-keys", nodes["minimum"].place, message, "swap them" * (low > high)))
+            del schema["minimum"], schema["maximum"]
+    if "pattern" in schema:
+        try:
+            patterns.compiled(schema["pattern"])
+        except patterns.BadPattern as bad:
+            problems.append(error("bad-pattern", nodes["pattern"].place, bad.message, bad.hint))
+            del schema["pattern"]
+
+
 def _typed(node: Node, problems: list[Problem]) -> Schema:
+    if isinstance(node.value, list) and len(node.value) == 2:
+        others = [each for each in node.entries() if each.value not in (None, "null")]
+        if len(others) == 1 and isinstance(others[0].value, str):
+            schema = _typed(others[0], problems)
+            return schema and schema | {"type": [schema["type"], "null"]}
     if isinstance(node.value, str) and node.value in TYPE_NAMES:
         return {"type": TYPE_NAMES[node.value]}
     written, types = str(node.value), dict.fromkeys(TYPE_NAMES.values())
     hint = "did you mean `string`?" if written == "text" else suggest(written, types)
-    if "[" in written:
+    if written == "date":
+        hint = "write `{type: string, format: date}`"
+    elif isinstance(node.value, list) and len(node.value) > 1:
+        hint = 'a field has one type, or one and null, as in `[string, "null"]`'
+    elif "[" in written:
         hint = "for a list of one type, write `{type: array, items: string}`"
     problems.append(error("unknown-type", node.place, f"there is no type {brief(node.value)}", hint))
     return {}
 
 
 def _fitted(node: Node, schema: Schema, what: str, problems: list[Problem]) -> Any:
-    value = as_written(node.value) if schema.get("type") == "string" else node.value
+    value = as_written(node.value) if main_type(schema) == "string" else node.value
     try:
         return conform(to_data(value), schema, what)
     except Mismatch as mismatch:

@@ -43,6 +43,9 @@ HABITS = {
     "extra_body": ("options",),
     "tasks": ("nodes", "branches"),
     "start": ("entry_step",),
+    "min": ("minimum",),
+    "max": ("maximum",),
+    "regex": ("pattern",),
 }
 TYPE_NAMES = {name: name for name in ("string", "integer", "number", "boolean", "array", "object")} | {
     "str": "string",
@@ -110,6 +113,7 @@ Name = Annotated[str, Field(min_length=1), BeforeValidator(as_written), _SCALAR]
 Variable = Annotated[Name, AfterValidator(_variable)]
 Flag = Annotated[bool, Field(strict=True), BeforeValidator(_flag), _part("flag")]
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_number)]
+Bound = Annotated[float, BeforeValidator(_number)]
 Duration = Annotated[float, BeforeValidator(_seconds), _part("duration")]
 Arm = Annotated[Any, _part("arm")]
 Fields = Annotated[Any, _part("fields")]
@@ -132,6 +136,10 @@ class FieldKeys(Keys):
     enum: list[Any] | None = Field(None, min_length=1, description="The allowed values.")
     items: Annotated[Any, _part("output_schema")] = Field(None, description="The field that each item must fit.")
     properties: Fields = Field(None, description="The fields of a mapping.")
+    minimum: Bound | None = Field(None, description="The lowest number that fits.")
+    maximum: Bound | None = Field(None, description="The highest number that fits.")
+    pattern: Text | None = Field(None, description="A regular expression that the text must match somewhere.")
+    format: Literal["date"] | None = Field(None, description="`date` for a day, such as 2026-08-14.")
 
 
 class NamedFieldKeys(FieldKeys):

@@ -37,8 +37,9 @@ def _parts() -> dict[str, Schema]:
         "nodes": {"anyOf": [_list(listed_step) | {"minItems": 1}, _mapping(_ref("step")) | {"minProperties": 1}]},
         "arm": {"anyOf": [target, _list(target), null]},
         "on_success": {"anyOf": [_object(k.SuccessKeys), null]},
-        "type": {"enum": [*k.TYPE_NAMES, None]},
-        "field": {"anyOf": [_ref("type"), _object(k.FieldKeys)]},
+        "type_name": {"enum": [*k.TYPE_NAMES, None]},
+        "type": {"anyOf": [_ref("type_name"), _type_or_null()]},
+        "field": {"anyOf": [_ref("type_name"), _object(k.FieldKeys)]},
         "fields": {"anyOf": [_mapping(_ref("field")), _list(named_field), null]},
         "inputs": {"anyOf": [_ref("fields"), _object(k.FieldKeys, ("properties",))]},
         "output_schema": {"anyOf": [_ref("field"), _ref("fields")]},
@@ -54,6 +55,12 @@ def _parts() -> dict[str, Schema]:
         "flag": {"enum": [True, False, "yes", "no", None]},
         "duration": {"type": ["number", "string"], "minimum": 0, "pattern": f"^{k.DURATION.pattern}$"},
     }
+
+
+def _type_or_null() -> Schema:
+    nulls = ["null", None]
+    has_both = [{"contains": {"enum": nulls}}, {"contains": {"enum": [*k.TYPE_NAMES]}}]
+    return {"type": "array", "maxItems": 2, "allOf": has_both}
 
 
 def _model() -> Schema:

@@ -12,7 +12,7 @@ from dsl2graph.errors import CallError
 from dsl2graph.models.forms import DISPENSABLE, Form
 from dsl2graph.models.offline import OfflineChatModel
 from dsl2graph.models.providers import OPENAI, provider_of
-from dsl2graph.models.structured import as_object, is_closed, response_format
+from dsl2graph.models.structured import as_object, is_closed, response_format, with_null_as_a_choice
 from dsl2graph.models.wrappers import Chat, has_own_tools, models_in, with_each_model
 
 
@@ -81,7 +81,7 @@ def _held_to(model: Any, schema: Schema) -> Chat | None:
         return None
     if provider.closes_schemas and not is_closed(schema):
         return None
-    titled = {"title": "answer", "description": "The answer.", **as_object(schema)}
+    titled = {"title": "answer", "description": "The answer.", **with_null_as_a_choice(as_object(schema))}
     chain = model.with_structured_output(titled, **provider.structured)
     # Without LangChain's parser, which would fail on a reply that ours can read or send back.
     return chain.first if isinstance(chain, RunnableSequence) else None

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from dsl2graph.core.values import TYPE_WORDS, Mismatch, Schema, brief, conform, to_data, to_text
+from dsl2graph.core.values import TYPE_WORDS, Mismatch, Schema, allows_null, brief, conform, main_type, to_data, to_text
 
 WRAPPER = "value"  # providers take only an object at the top
 
@@ -47,16 +47,34 @@ def is_closed(schema: Schema) -> bool:
 
 
 def _closed(schema: Schema) -> Schema | None:
-    closed: Schema = {key: schema[key] for key in ("type", "description", "enum") if key in schema}
-    if schema.get("type") == "array":
+    # Servers differ in how they read a `pattern`, so only the prompt has it. The answer is still checked against it.
+    kept = "type", "description", "enum", "minimum", "maximum"
+    closed: Schema = {key: schema[key] for key in kept if key in schema}
+    if schema.get("format") == "date":
+        closed["format"] = "date"
+    if main_type(schema) == "array":
         items = _closed(schema.get("items", {}))
         return items and closed | {"items": items}
-    if schema.get("type") == "object":
+    if main_type(schema) == "object":
         fields = {name: _closed(field) for name, field in schema.get("properties", {}).items()}
         if not fields or not all(fields.values()) or set(fields) != set(schema.get("required", ())):
             return None
         return closed | {"properties": fields, "required": list(fields), "additionalProperties": False}
     return closed if "type" in schema else None
+
+
+def with_null_as_a_choice(schema: Schema) -> Schema:
+    """`type: [string, "null"]` as `anyOf`, at any depth. Some providers' libraries take no list of types."""
+    schema = dict(schema)
+    if "items" in schema:
+        schema["items"] = with_null_as_a_choice(schema["items"])
+    if "properties" in schema:
+        schema["properties"] = {name: with_null_as_a_choice(field) for name, field in schema["properties"].items()}
+    if not allows_null(schema):
+        return schema
+    if "enum" in schema:
+        schema["enum"] = [option for option in schema["enum"] if option is not None]
+    return {"anyOf": [schema | {"type": main_type(schema)}, {"type": "null"}]}
 
 
 def read_data(text: str, schema: Schema) -> Any:
@@ -67,7 +85,9 @@ def read_data(text: str, schema: Schema) -> Any:
     candidates = [value for value, alone in found if alone] or [value for value, _ in found]
     if schema.get("type") != "object":
         candidates = [_unwrapped(value) for value in candidates]
-    if schema.get("type") not in ("object", "array") and not any(isinstance(value, dict) for value, _ in found):
+    if allows_null(schema) and _FENCE.sub("", text).strip() == "null":
+        candidates = [None]
+    elif main_type(schema) not in ("object", "array") and not any(isinstance(value, dict) for value, _ in found):
         candidates = _bare_values(text, schema)
     fitting, problems = [], []
     for candidate in candidates:
@@ -79,7 +99,7 @@ def read_data(text: str, schema: Schema) -> Any:
         raise Mismatch("the reply holds more than one answer")
     if fitting:
         return fitting[0]
-    wanted = TYPE_WORDS.get(schema.get("type", ""), "a value")
+    wanted = TYPE_WORDS.get(main_type(schema) or "", "a value")
     raise problems[0] if problems else Mismatch(f"the answer must be {wanted} in valid JSON, not {brief(text)}")
 
 
@@ -93,7 +113,7 @@ def _bare_values(text: str, schema: Schema) -> list[Any]:
         return []
     if text == "null" and "default" in schema:
         return [None]
-    if "enum" not in schema and schema.get("type", "string") == "string":
+    if "enum" not in schema and main_type(schema) in ("string", None):
         try:
             value = _DECODER.decode(text)
         except ValueError:

@@ -41,6 +41,8 @@ class Effects:
             return "the model replays a list in order"
         if isinstance(step, ModelStep) and step.agent_id in self.agents:
             return f"`{step.id}` calls an agent from Python"
+        if isinstance(step, ToolStep) and (tool := self.tools.get(step.tool)) and tool.tells_time:
+            return f"`{step.id}` tells the time"
         for name in tools_of(step):
             if (isinstance(step, ModelStep) and name in self.agents) or not self.only_reads(name):
                 return f"`{step.id}` calls `{name}`, which may have side effects"

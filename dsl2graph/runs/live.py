@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -158,7 +159,7 @@ class LiveRun:
             history, finished = self._journal.outline, self._journal.finished
             passes = open_passes(run, history) if self._had_done_all_it_could else {}
             driver = Driver(run.id, listen, self._switch, self.chain, finished, keep, passes, meter=meter, reuse=reuse)
-            result = await self._invoke(driver)
+            result = await self._invoke(replace(driver, started=datetime.fromtimestamp(run.started, UTC)))
             run.questions, run.answers = questions_in(result.get(INTERRUPT, ()), history, run.questions), {}
             run.status, outputs = ("waiting", None) if run.questions else ("completed", result)
         except (StepError, Stopped) as failure:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 from weakref import WeakValueDictionary
 
+from dsl2graph.core import clock
 from dsl2graph.core.concurrency import call_briefly, run_sync
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.settings import Project
@@ -299,7 +300,7 @@ class Runner:
                 earlier, results = await session.read(partial(to_reuse, name=reuse, flow=flow))
             given = {**earlier, **given} if isinstance(given, Mapping) else given
         inputs = checked_inputs(flow, given)
-        run = Run(secrets.token_hex(6), flow.id, "running", now := time.time(), now, compiled.setup.offline)
+        run = Run(secrets.token_hex(6), flow.id, "running", now := clock.now().timestamp(), now, compiled.setup.offline)
         async with self._store.session() as session:
             make = partial(LiveRun, compiled.graph, session, run, inputs, {}, budget, results)
             is_slow = results or budget or flow.budget  # with results to copy, or prices to look up

@@ -15,6 +15,7 @@ from dsl2graph.calls.call import Call, Link, Onward, Target
 from dsl2graph.calls.chain import LINKS, chain_of, timeout
 from dsl2graph.calls.identity import CallId
 from dsl2graph.compiler import Compiler
+from dsl2graph.core import clock
 from dsl2graph.core.concurrency import TimedOut
 from dsl2graph.core.position import Position
 from dsl2graph.core.settings import Project
@@ -38,7 +39,10 @@ class _Unscripted(CallError):
 
 
 def play(file: ScenarioFile, scenario: Scenario) -> Outcome:
-    return _Player(file, scenario).play()
+    timezone = file.project.timezone or "UTC"  # never the machine's, so that a scenario passes on every machine
+    now = scenario.now if scenario.now.tzinfo else scenario.now.replace(tzinfo=clock.zone(timezone))
+    with clock.fixed_at(now):
+        return _Player(replace(file, project=replace(file.project, timezone=timezone)), scenario).play()
 
 
 class _ScenarioGraphs(Graphs):

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from dsl2graph.checks import Available
+from dsl2graph.core.dates import NotADate, read_date
 from dsl2graph.core.files import Unreadable, read_text
 from dsl2graph.core.limits import FILE_BYTES
 from dsl2graph.core.settings import Project
-from dsl2graph.core.values import Mismatch, conform, to_data, to_text
+from dsl2graph.core.values import Mismatch, brief, conform, main_type, to_data, to_text
 from dsl2graph.errors import Diagnostic, WorkflowError, suggest
 from dsl2graph.flow.steps import Body, Human, Loop, ModelStep, Step, ToolStep
 from dsl2graph.language import document
@@ -28,6 +30,7 @@ from dsl2graph.workflow import read as read_workflow
 
 SUFFIXES = (".test.yml", ".test.yaml")
 CONTAINS = "$contains"
+USUAL_TIME = datetime(2026, 1, 5, 9)  # a Monday morning
 _WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -36,6 +39,7 @@ class GivenKeys(Keys):
     replies: dict[str, Any] = Field(default_factory=dict)
     tools: dict[str, Any] = Field(default_factory=dict)
     answers: dict[str, Any] = Field(default_factory=dict)
+    now: Text | None = None
 
 
 class FileKeys(GivenKeys):
@@ -70,6 +74,7 @@ class Scenario:
     tools: dict[str, Any]
     answers: dict[str, Any]
     expect: dict[str, Node]
+    now: datetime  # with no offset, it is in the project's zone
 
 
 @dataclass(frozen=True)
@@ -167,13 +172,29 @@ class _Reader:
     def scenarios(self, root: Node) -> list[Scenario]:
         _, nodes = read(FileKeys, root, "a scenario file", self.problems)
         shared, scenarios = self._given(nodes), list[Scenario]()
+        shared_time = self._time(nodes.get("now")) or USUAL_TIME
         for node in nodes["scenarios"].entries() if "scenarios" in nodes else ():
             keys, own = read(ScenarioKeys, node, "a scenario", self.problems)
             given = {section: shared[section] | values for section, values in self._given(own).items()}
             expect = self._expected(own["expect"]) if "expect" in own else {}
+            now = self._time(own.get("now")) or shared_time
             if keys:
-                scenarios.append(Scenario(keys.name, node.place, expect=expect, **given))
+                scenarios.append(Scenario(keys.name, node.place, expect=expect, now=now, **given))
         return scenarios
+
+    def _time(self, node: Node | None) -> datetime | None:
+        if node is None:
+            return None
+        try:
+            moment = read_date(node.value)
+        except NotADate as reason:
+            self.problems.append(
+                error("wrong-type", node.place, f"`now` must be a time, and {brief(node.value)} {reason}")
+            )
+            return None
+        if not 1970 < moment.year < 3000:  # what every system's timestamps can hold
+            self.problems.append(wrong_type(node, "`now`", "a time in the years 1971 to 2999"))
+        return moment if isinstance(moment, datetime) else datetime(moment.year, moment.month, moment.day)
 
     def _given(self, nodes: Mapping[str, Node]) -> dict[str, dict[str, Any]]:
         def scripts(section: str, users: _Users, what: str, allowed: Collection[str]) -> dict[str, Any]:
@@ -249,4 +270,4 @@ class _Reader:
 
 def _takes_lists(step: Step) -> bool:
     schema = step.schema if isinstance(step, ModelStep | Human) else None
-    return schema is not None and schema.get("type", "array") == "array"
+    return schema is not None and main_type(schema) in ("array", None)

@@ -2,6 +2,7 @@
 
 from dsl2graph.templates.compiled import Compiled as Compiled
 from dsl2graph.templates.compiled import compile_template as compile_template
+from dsl2graph.templates.dates import TIMEZONE as TIMEZONE
 from dsl2graph.templates.evaluate import Evaluate as Evaluate
 from dsl2graph.templates.evaluate import Names as Names
 from dsl2graph.templates.operators import LENGTH_WORDS as LENGTH_WORDS

@@ -13,8 +13,9 @@ from jinja2 import nodes
 from dsl2graph.core import limits
 from dsl2graph.core.values import to_text
 from dsl2graph.errors import suggest
-from dsl2graph.templates import library
+from dsl2graph.templates import dates, library
 from dsl2graph.templates.export import exported
+from dsl2graph.templates.literals import check_literals
 from dsl2graph.templates.operators import (
     BINARY,
     COMPARISONS,
@@ -120,7 +121,10 @@ def expression(node: nodes.Node, is_true: Callable[[Any], bool] = bool) -> Evalu
                 position, table, what = names_one
                 if isinstance(inner := node.args[position], nodes.Const):
                     _named(table, str(inner.value), what)
-            return _call(_named(library.FILTERS, node.name, "filter"), [part(node.node)], node, part)
+            check_literals(node)
+            call = _call(_named(library.FILTERS, node.name, "filter"), [part(node.node)], node, part)
+            may_use_dates = node.name in ("date", "date_add") or (node.name == "map" and node.args)
+            return _in_run_zone(call) if may_use_dates else call
         case nodes.Test():
             return _call(_named(library.TESTS, node.name, "test"), [part(node.node)], node, part)
         case nodes.Call(node=nodes.Name(name=name)) if "." in name:
@@ -131,6 +135,17 @@ def expression(node: nodes.Node, is_true: Callable[[Any], bool] = bool) -> Evalu
         case nodes.Call(node=nodes.Getattr(node=owner, attr=name)):
             return _call(_method(name), [part(owner)], node, part)
     raise BadSyntax("only functions, filters and the methods of text, lists and mappings can be called")
+
+
+def _in_run_zone(call: Evaluate) -> Evaluate:
+    """Filters do not see the names, so the zone is put where those for dates find it."""
+    zone = _unless_unset(_look_up(dates.TIMEZONE), None)
+
+    def in_zone(names: Names) -> Any:
+        dates.run_zone.set(zone(names))
+        return call(names)
+
+    return in_zone
 
 
 def _look_up(key: str) -> Evaluate:

@@ -9,6 +9,9 @@ from dsl2graph.core.values import TYPES
 _CALL_TYPES = {
     **dict.fromkeys(["capitalize", "format", "join", "lower", "replace", "str", "string", "strip"], "string"),
     **dict.fromkeys(["title", "tojson", "trim", "truncate", "upper"], "string"),
+    **dict.fromkeys(["date", "date_add", "regex_replace"], "string"),
+    "regex_findall": "array",
+    "combine": "object",
     **dict.fromkeys(["count", "len", "length", "wordcount"], "integer"),
     **dict.fromkeys(["from_csv", "list", "map", "range", "sort", "sorted", "split", "splitlines"], "array"),
     **dict.fromkeys(["all", "any", "endswith", "startswith"], "boolean"),

@@ -15,6 +15,7 @@ from jinja2.runtime import new_context
 from dsl2graph.core import limits
 from dsl2graph.core.values import Mismatch, settled, to_number, to_text
 from dsl2graph.errors import well_formed
+from dsl2graph.templates import dates, regex
 from dsl2graph.templates.export import Group, needs_export
 from dsl2graph.templates.operators import (
     COMPARISONS,
@@ -26,7 +27,7 @@ from dsl2graph.templates.operators import (
     modulo,
     truth,
 )
-from dsl2graph.templates.sizes import CHECK_EVERY, allow, size_of
+from dsl2graph.templates.sizes import CHECK_EVERY, allow, bounded, size_of
 from dsl2graph.templates.tables import from_csv
 
 Function = Callable[..., Any]
@@ -213,6 +214,20 @@ def _sum(values: Any, attribute: Any = None, start: Any = 0) -> Any:
     return sum(values, start)
 
 
+def _combine(*given: Any, recursive: bool = False) -> Any:
+    """One mapping from several, or from lists of them. A later value wins."""
+    combined: dict[Any, Any] = {}
+    for each in (each for part in given for each in (part if isinstance(part, list) else [part])):
+        if not isinstance(each, dict):
+            raise ExpressionError(f"`combine` takes mappings, not {described(each)}")
+        allow(len(each) * limits.ITEM_SIZE)
+        for key, value in each.items():
+            key = matching_key(combined, key)
+            goes_deeper = recursive and isinstance(value, dict) and isinstance(combined.get(key), dict)
+            combined[key] = _combine(combined[key], value, recursive=True) if goes_deeper else value
+    return bounded(combined)
+
+
 def _to_json(value: Any, indent: int | None = None) -> str:
     allow(size_of(value) * max(1, _width(indent or 0) // 2))
     return json.dumps(value, ensure_ascii=False, indent=indent)
@@ -254,8 +269,11 @@ FILTERS: dict[str, Function] = {
     **{name: _guarded(name, partial(_stock_filter, name)) for name in _OTHER_FILTERS.split()},
     **{name: _recase(getattr(str, name)) for name in ("capitalize", "lower", "upper")},
     "attr": field,
+    "combine": _combine,
     "count": len,
     "d": default,
+    "date": dates.format_date,
+    "date_add": dates.date_add,
     "default": default,
     "float": partial(_convert, float),
     "format": lambda text, /, *args, **named: modulo(to_text(text), named or list(args)),
@@ -266,6 +284,9 @@ FILTERS: dict[str, Function] = {
     "join": _join,
     "length": len,
     "pprint": partial(_to_json, indent=2),
+    "regex_findall": _guarded("regex_findall", regex.regex_findall, prints=True),
+    "regex_replace": _guarded("regex_replace", regex.regex_replace, prints=True),
+    "regex_search": _guarded("regex_search", regex.regex_search, prints=True),
     "string": to_text,
     "sum": _sum,
     "tojson": _to_json,

@@ -24,6 +24,7 @@ _FILTER_USES: dict[str, Use] = {
     **dict.fromkeys(["int", "float"], "numeric"),
     **dict.fromkeys(["upper", "lower", "trim", "title", "capitalize", "replace", "truncate", "string", "str"], "print"),
     **dict.fromkeys(["strip", "split", "startswith", "endswith", "from_json", "from_csv"], "print"),
+    **dict.fromkeys(["date", "date_add", "regex_search", "regex_findall", "regex_replace"], "print"),
     "tojson": "value",
 }
 

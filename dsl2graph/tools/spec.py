@@ -42,6 +42,7 @@ class ToolSpec:
     # Why no run can call it, if so. It is still listed, so that it fails only the workflows that use it.
     unusable: str = field(default="", repr=False)
     extra: str = field(default="", repr=False)  # the optional part of the installation that it needs
+    tells_time: bool = field(default=False, repr=False)  # so its step must keep its place, though it only reads
     # For a tool that only writes a file: which one, and how, given its checked arguments.
     file_write: Callable[[dict[str, Any]], FileWrite] | None = field(default=None, repr=False)
 

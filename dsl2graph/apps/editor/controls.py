@@ -135,9 +135,15 @@ def _is_json_schema(value: Any) -> bool:
     return isinstance(value, dict) and value.get("type") == "object" and "properties" in value
 
 
+def _type_name(keys: dict[str, Any]) -> str:
+    """The type as written, without the null of `[string, "null"]`."""
+    written = keys["type"] if isinstance(keys.get("type"), list) else [keys.get("type")]
+    return next((str(each) for each in written if each not in (None, "null")), "")
+
+
 def _row(name: str, field: Any) -> dict[str, str]:
     keys = field if isinstance(field, dict) else {"type": field}
-    kind = "choice" if keys.get("enum") else TYPE_NAMES.get(str(keys.get("type")), "")
+    kind = "choice" if keys.get("enum") else TYPE_NAMES.get(_type_name(keys), "")
     texts = {key: to_text(as_written(keys.get(key))) for key in ("default", "description")}
     return {"was": name, "name": name, "kind": kind, "choices": shown("lines", keys.get("enum") or []), **texts}
 
@@ -147,7 +153,8 @@ def _field(row: dict[str, str], old: Any) -> Any:
     before, keys = _row("", old), dict(old) if isinstance(old, dict) else {"type": old} if old else {}
     changed = {key for key in ("kind", "choices", "default", "description") if row.get(key, before[key]) != before[key]}
     if "kind" in changed:
-        keys = {key: item for key, item in keys.items() if key not in ("enum", "items", "properties")}
+        of_the_old_type = "enum", "items", "properties", "minimum", "maximum", "pattern", "format"
+        keys = {key: item for key, item in keys.items() if key not in of_the_old_type}
         keys["type"] = "string" if row["kind"] == "choice" else row["kind"]
     if row["kind"] == "choice" and changed & {"kind", "choices"}:
         keys["enum"] = _lines(row["choices"], keys.get("enum", []))
@@ -156,7 +163,7 @@ def _field(row: dict[str, str], old: Any) -> Any:
     if "default" in changed:
         keys["default"] = row["default"]
         with suppress(Mismatch):  # the checker says so
-            keys["default"] = conform(row["default"], {"type": TYPE_NAMES.get(str(keys.get("type")))})
+            keys["default"] = conform(row["default"], {"type": TYPE_NAMES.get(_type_name(keys))})
     if not changed:
         return old
     keys = {key: item for key, item in keys.items() if item not in ("", None) or key not in {*changed, "type", "enum"}}
@@ -191,7 +198,9 @@ def _fields(rows: list[dict[str, str]], old: Any) -> Any:
 
 
 def _has_fields(schema: Any) -> bool:
-    is_one = isinstance(schema, dict) and (isinstance(schema.get("type"), str) or isinstance(schema.get("enum"), list))
+    is_one = isinstance(schema, dict) and (
+        isinstance(schema.get("type"), str | list) or isinstance(schema.get("enum"), list)
+    )
     return _is_json_schema(schema) or (isinstance(schema, dict | list) and not is_one)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from dsl2graph.core.values import Schema
+from dsl2graph.core.values import Schema, main_type
 from dsl2graph.flow.paths import Paths, Write
 from dsl2graph.flow.references import field_schema, origins
 from dsl2graph.flow.steps import LAST, Flow, Loop, Step, written_keys
@@ -64,7 +64,7 @@ def _group(flow: Flow, write: Write, is_record: bool) -> str:
 
 
 def _with_fields(expression: str, label: str, schema: Schema, depth: int) -> Iterator[dict[str, Any]]:
-    yield {"expression": expression, "label": label, "type": schema.get("type"), "choices": schema.get("enum", [])}
+    yield {"expression": expression, "label": label, "type": main_type(schema), "choices": schema.get("enum", [])}
     for name, field in schema.get("properties", {}).items() if depth else ():
         yield from _with_fields(_access(expression, name), f"{label} → {name}", field, depth - 1)
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, StrictStr, ValidationInfo
 
+from dsl2graph.core import clock
 from dsl2graph.core.settings.secret_patterns import SECRET_NAME, VARIABLE
 from dsl2graph.core.settings.validation import Invalid, Origin
 
@@ -56,6 +57,14 @@ def _host(name: str) -> str:
     return host
 
 
+def _zone(name: str) -> str:
+    try:
+        clock.zone(name)
+    except clock.UnknownZone as unknown:
+        raise Invalid(f"must be a time zone; {unknown.hint}") from None
+    return name
+
+
 def _no_written_secrets(table: dict[str, str]) -> dict[str, str]:
     for name, text in table.items():
         last_word = re.split("[-_]", name)[-1]  # TOKEN_FILE and AUTH_MODE are no secrets
@@ -71,4 +80,5 @@ Folder = Annotated[Text, AfterValidator(_folder)]
 Module = Annotated[Text, AfterValidator(_module)]  # a dotted name, or a path
 Database = Annotated[Text, AfterValidator(_database)]  # a URL, or the path of an SQLite file
 Host = Annotated[Text, AfterValidator(_host)]
+Zone = Annotated[Text, AfterValidator(_zone)]
 NamedValues = Annotated[dict[str, Text], AfterValidator(_no_written_secrets)]  # headers, or environment variables

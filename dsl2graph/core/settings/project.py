@@ -20,7 +20,7 @@ FILE_BYTES = 10_000_000
 STATE_FOLDER = ".dsl2graph"
 
 # The settings that have an environment variable. A list is written there with commas.
-_TEXT_VARIABLES = ("workspace", "model", "embeddings", "database", "broker")
+_TEXT_VARIABLES = ("workspace", "model", "embeddings", "database", "broker", "timezone")
 _LIST_VARIABLES = ("tools", "allowed_hosts")
 
 
@@ -41,6 +41,7 @@ class Project:
     database: str | None = field(default=None, repr=False)
     broker: str | None = field(default=None, repr=False)
     needs_approval: tuple[str, ...] = ()
+    timezone: str | None = None  # None for the machine's
 
     @classmethod
     def find(cls, start: str | Path | None = None, **overrides: Any) -> "Project":

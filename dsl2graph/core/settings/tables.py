@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from dsl2graph.core.policy import RESERVED_OPTIONS, ModelChoice
-from dsl2graph.core.settings.kinds import Database, Folder, Host, Module, NamedValues, OneOrMore, Text
+from dsl2graph.core.settings.kinds import Database, Folder, Host, Module, NamedValues, OneOrMore, Text, Zone
 from dsl2graph.core.settings.mcp_server import McpServer
 from dsl2graph.core.settings.named_model import NamedModel, Price
 from dsl2graph.core.settings.secret_patterns import VARIABLE
@@ -132,6 +132,7 @@ class FileSettings(Table):
     database: Database | None = None
     broker: Text | None = None
     needs_approval: OneOrMore[Text] = ()
+    timezone: Zone | None = None
 
 
 class Overrides(FileSettings):

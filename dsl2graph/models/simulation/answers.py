@@ -8,10 +8,13 @@ from contextlib import suppress
 from typing import Any
 from zlib import crc32
 
-from dsl2graph.core.values import Mismatch, Schema, conform, to_number, to_text
+from dsl2graph.core.values import Mismatch, Schema, allows_null, conform, main_type, to_number, to_text
+from dsl2graph.models.simulation.matching_text import matching_text
 from dsl2graph.models.simulation.words import ends, is_chinese, meanings
 
 NUMBER = re.compile(r"(?<![A-Za-z\d.#_-])-?\d+(?:,\d{3})*(?:\.\d+)?(?![A-Za-z\d_-]|\.\d)")
+DATE = re.compile(r"\d{4}[-/年]\d\d?[-/月]\d\d?")
+USUAL_DATE = "2026-01-05"
 GIST_LENGTH = 200
 LONGEST_REPORT = 2000
 DEEPEST = 8  # a schema may refer to itself
@@ -58,7 +61,7 @@ def simulated_data(schema: Schema, prompt: str, result: str | None = None) -> An
         if choices := field.get("anyOf") or field.get("oneOf"):
             return fill(choices[0 if depth < DEEPEST else -1], name, known, depth + 1)
         kind = field.get("type", "object" if "properties" in field else None)
-        kind = kind[0] if isinstance(kind, list) else kind
+        kind = main_type(field) or kind[0] if isinstance(kind, list) else kind
         if kind == "object" and field.get("properties"):
             within = known if isinstance(known, dict) else dict.fromkeys(field["properties"], known)
             return {key: fill(inner, key, within.get(key), depth + 1) for key, inner in field["properties"].items()}
@@ -80,12 +83,26 @@ def _plain_value(field: Schema, kind: str | None, name: str, prompt: str) -> Any
         return field["const"]
     # The examples of a number are limits that it is compared with, which make poor answers.
     if options := field.get("enum") or (kind in ("string", None) and field.get("examples")):
+        options = [option for option in options if option is not None] or options
         chosen = mentioned(options, prompt)
         return options[seed % len(options)] if chosen is None else chosen
     if kind in ("integer", "number"):
         return _number(field, kind, name, prompt, seed)
     plain: dict[str | None, Any] = {"boolean": True, "object": {}, "null": None}
-    return plain[kind] if kind in plain else simulated_text(prompt, name.replace("value", "", name == "value"))
+    return plain[kind] if kind in plain else _text(field, name, prompt)
+
+
+def _text(field: Schema, name: str, prompt: str) -> str | None:
+    """The first that fits: a date from the prompt, text that says it is simulated, or text made for the pattern."""
+    texts = [simulated_text(prompt, name.replace("value", "", name == "value"))]
+    if field.get("format") == "date":
+        texts = [*reversed(DATE.findall(prompt)), USUAL_DATE]
+    if "pattern" in field and (made := matching_text(field["pattern"])) is not None:
+        texts.append(made)
+    for text in texts:
+        with suppress(Mismatch):
+            return str(conform(text, {key: field[key] for key in ("format", "pattern") if key in field}))
+    return None if allows_null(field) else texts[0]
 
 
 def mentioned(options: Sequence[Any], text: str) -> Any:
@@ -113,4 +130,4 @@ def _number(field: Schema, kind: str, name: str, prompt: str, seed: int) -> int 
     low = field.get("minimum", field.get("exclusiveMinimum", -math.inf) + 1)
     high = field.get("maximum", field.get("exclusiveMaximum", math.inf) - 0.5)
     value = min(max(value, low), high)
-    return math.floor(value) if kind == "integer" else value
+    return (math.floor(value) if math.floor(value) >= low else math.ceil(value)) if kind == "integer" else value

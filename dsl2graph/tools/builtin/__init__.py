@@ -11,6 +11,7 @@ from dsl2graph.tools.builtin import text
 from dsl2graph.tools.builtin.file import Files
 from dsl2graph.tools.builtin.memory import Memory
 from dsl2graph.tools.builtin.sql import Databases
+from dsl2graph.tools.builtin.time import Time
 from dsl2graph.tools.builtin.workspace import Workspace
 from dsl2graph.tools.functions import function_spec
 from dsl2graph.tools.spec import ToolSpec, on_first_call
@@ -48,6 +49,7 @@ def builtin_tools(project: Project, store: "BaseStore | None") -> list[ToolSpec]
         spec("text.split", text.split, read_only=True),
         spec("text.join", text.join, read_only=True),
         spec("text.stats", text.stats, read_only=True),
+        replace(spec("time.now", Time(project.timezone).now, read_only=True), tells_time=True),
         spec("http.get", get, read_only=True),
         spec("http.post", post),
         spec("sql.query", Databases(workspace).query, read_only=True),

@@ -1,0 +1,62 @@
+"""Regular expressions, for filters and for fields. RE2 never backtracks, so no pattern can make a run hang."""
+
+import re
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from dsl2graph.core import limits
+
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\.", re.DOTALL)
+# By how RE2's message starts.
+_HINTS = {
+    r"invalid (perl operator|named capture group): \(\?<?[=!]": (
+        "patterns have no look-ahead or look-behind; match the text around it too, and put what you want in a group"
+    ),
+    r"invalid escape sequence: \\[1-9]|invalid perl operator: \(\?P": "a pattern cannot refer back to a group",
+    r"invalid escape sequence: \\Z": r"write `\z` or `$` for the end",
+    "invalid repetition size": "a count in braces can be at most 1000",
+    "missing|unexpected|no argument": "to match such a character itself, put a backslash before it",
+}
+
+
+class BadPattern(ValueError):
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(f"{message}; {hint}" if hint else message)
+        self.message, self.hint = message, hint
+
+
+@lru_cache(maxsize=128)
+def compiled(pattern: str) -> Any:
+    """Raises BadPattern."""
+    import re2
+
+    if len(pattern) > limits.CODE_CHARACTERS:
+        raise BadPattern(f"the pattern is longer than the limit of {limits.CODE_CHARACTERS:,} characters")
+    options = re2.Options()
+    options.log_errors = False
+    # Python and JSON Schema write `\u4e00` for RE2's `\x{4e00}`.
+    spelled = _ESCAPE.sub(lambda escape: rf"\x{{{escape[1]}}}" if escape[1] else escape[0], pattern)
+    try:
+        return re2.compile(spelled, options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        hint = next((hint for start, hint in _HINTS.items() if re.match(start, reason)), "")
+        raise BadPattern(f"the pattern is not valid ({reason[:100]})", hint) from None
+
+
+def matches(pattern: str, text: str) -> Iterator[Any]:
+    """Each match in turn. Raises BadPattern where the work would pass a limit."""
+    program = compiled(pattern)
+    if program.programsize * len(text) > limits.PATTERN_STEPS:
+        raise BadPattern("the pattern is too large for a text this long", "simplify it, or split the text")
+    # One search takes linear time, but with a pattern such as `a*b|a` each of many searches reads to the end.
+    deadline, last = time.thread_time() + limits.PATTERN_SECONDS, None
+    for match in program.finditer(text):
+        if time.thread_time() > deadline:
+            message = f"the pattern takes more than the limit of {limits.PATTERN_SECONDS} seconds on this text"
+            raise BadPattern(message, "simplify it, or split the text")
+        if match.span() != last:  # the library gives some empty matches twice
+            yield match
+        last = match.span()
