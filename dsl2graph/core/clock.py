@@ -15,10 +15,9 @@ _fixed: ContextVar[datetime | None] = ContextVar("fixed", default=None)
 class UnknownZone(ValueError):
     def __init__(self, name: str) -> None:
         by_city = {each.rpartition("/")[2].lower(): each for each in sorted(_zone_names()) if "/" in each}
-        # Not the Etc/GMT zones: their signs are the reverse of what people expect.
-        by_city = {city: each for city, each in by_city.items() if not each.startswith("Etc/")}
         by_city |= {"beijing": "Asia/Shanghai", "utc": "UTC"}
-        city = nearest(name.rpartition("/")[2].lower().replace(" ", "_"), by_city)
+        is_offset = any(map(str.isdigit, name))  # UTC+8 is no slip for UTC
+        city = None if is_offset else nearest(name.rpartition("/")[2].lower().replace(" ", "_"), by_city)
         self.hint = f"did you mean `{by_city[city]}`?" if city else "write an IANA name, such as `Asia/Shanghai`"
         super().__init__(f"there is no time zone `{name[:60]}`; {self.hint}")
 

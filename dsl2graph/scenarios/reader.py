@@ -188,9 +188,7 @@ class _Reader:
         try:
             moment = read_date(node.value)
         except NotADate as reason:
-            self.problems.append(
-                error("wrong-type", node.place, f"`now` must be a time, and {brief(node.value)} {reason}")
-            )
+            self.problems.append(error("wrong-type", node.place, f"in `now`, {brief(node.value)} {reason}"))
             return None
         if not 1970 < moment.year < 3000:  # what every system's timestamps can hold
             self.problems.append(wrong_type(node, "`now`", "a time in the years 1971 to 2999"))

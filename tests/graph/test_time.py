@@ -42,6 +42,10 @@ def project(tmp_path, monkeypatch):
     Path("inner.yaml").write_text(INNER)
 
 
+def compiled(text, **options):
+    return dsl2graph.compile(dsl2graph.loads(text), **options)
+
+
 def set_zone(name):
     Path("pyproject.toml").write_text(f"[tool.dsl2graph]\ntimezone = '{name}'")
 
@@ -77,7 +81,7 @@ def test_each_invoke_within_another_graph_has_an_id():
 
 
 def test_a_workflows_own_run_wins_but_not_in_what_it_calls():
-    graph = dsl2graph.compile(
+    graph = compiled(
         "name: t\ninputs: [run]\nnodes: [{id: a, workflow: inner.yaml}]\noutput_key: '[run.km, steps.a.output.hour]'"
     )
     with clock.fixed_at(MORNING):
@@ -86,7 +90,7 @@ def test_a_workflows_own_run_wins_but_not_in_what_it_calls():
 
 def test_nothing_is_stored_unless_run_is_read():
     saver, config = InMemorySaver(), {"configurable": {"thread_id": "1"}}
-    dsl2graph.compile("name: t\nnodes: [{id: a, type: human}]", checkpointer=saver).invoke({}, config)
+    compiled("name: t\nnodes: [{id: a, type: human}]", checkpointer=saver).invoke({}, config)
     stored = repr(list(saver.list(config)))
     assert "@run" in stored
     assert "started" not in stored
@@ -94,10 +98,10 @@ def test_nothing_is_stored_unless_run_is_read():
 
 
 def test_the_checker_knows_the_fields_of_run():
-    with pytest.raises(dsl2graph.WorkflowError, match=r"`run` has no field `nope`.*\n?.*`id`, `started`"):
-        dsl2graph.compile("name: t\nnodes: [{id: a, value: '{{ run.nope }}'}]")
+    with pytest.raises(dsl2graph.WorkflowError, match=r"(?s)`run` has no field `nope`.*`id`, `started`"):
+        compiled("name: t\nnodes: [{id: a, value: '{{ run.nope }}'}]")
     with pytest.raises(dsl2graph.WorkflowError, match="it is text"):
-        dsl2graph.compile("name: t\nnodes: [{id: a, value: '{{ run.started.year }}'}]")
+        compiled("name: t\nnodes: [{id: a, value: '{{ run.started.year }}'}]")
 
 
 def test_the_time_is_told_in_written_order(monkeypatch):
@@ -111,12 +115,13 @@ def test_the_time_is_told_in_written_order(monkeypatch):
         moments.append(LATER)
 
     workflow = "name: t\nnodes: [{id: a, tool: slow}, {id: b, tool: time.now}]"
-    assert dsl2graph.compile(workflow, tools=[slow]).invoke({})["result"] == "2026-09-01T08:00:00+08:00"
+    assert compiled(workflow, tools=[slow]).invoke({})["result"] == "2026-09-01T08:00:00+08:00"
 
 
-def test_a_wrong_zone_gets_a_hint():
-    set_zone("asia/shanghai")
-    with pytest.raises(dsl2graph.SetupError, match="`timezone` must be a time zone; did you mean `Asia/Shanghai`"):
+@pytest.mark.parametrize(("name", "hint"), [("asia/shanghai", "did you mean `Asia/Shanghai`"), ("UTC+8", "write an")])
+def test_a_wrong_zone_gets_a_hint(name, hint):
+    set_zone(name)
+    with pytest.raises(dsl2graph.SetupError, match=f"`timezone` must be a time zone; {hint}"):
         dsl2graph.compile("inner.yaml")
 
 

@@ -11,6 +11,10 @@ from dsl2graph.language.schema import json_schema
 from dsl2graph.models.structured import response_format, with_null_as_a_choice
 
 
+def compiled(text, **options):
+    return dsl2graph.compile(dsl2graph.loads(text), **options)
+
+
 def with_input(field):
     return f"name: t\ninputs:\n  x: {field}\nnodes: [{{id: a, value: 1}}]\noutputs: [x]"
 
@@ -35,7 +39,7 @@ def asking(schema, kind="agent"):
     ],
 )
 def test_inputs_that_fit(field, given, expected):
-    graph = dsl2graph.compile(with_input(field))
+    graph = compiled(with_input(field))
     assert graph.invoke({"x": given}) == {"x": expected}
     jsonschema.validate({"x": expected}, graph.get_input_jsonschema())
     jsonschema.validate(yaml.safe_load(with_input(field)), json_schema())
@@ -54,7 +58,7 @@ def test_inputs_that_fit(field, given, expected):
 )
 def test_inputs_that_do_not_fit(field, given, said):
     with pytest.raises(dsl2graph.InputError, match=said):
-        dsl2graph.compile(with_input(field)).invoke(given)
+        compiled(with_input(field)).invoke(given)
 
 
 @pytest.mark.parametrize(
@@ -74,19 +78,17 @@ def test_inputs_that_do_not_fit(field, given, said):
 )
 def test_the_checker(field, said):
     with pytest.raises(dsl2graph.WorkflowError, match=said):
-        dsl2graph.compile(with_input(field))
+        compiled(with_input(field))
 
 
 def test_the_checker_sees_through_null():
     workflow = with_input("{type: [object, 'null'], properties: {a: string}}").replace("1}", "'{{ x.b }}'}")
     with pytest.raises(dsl2graph.WorkflowError, match="has no field `b`"):
-        dsl2graph.compile(workflow)
+        compiled(workflow)
 
 
 def test_fields_may_be_named_like_keys():
-    graph = dsl2graph.compile(
-        asking("{type: string, pattern: string, format: {enum: [a]}, minimum: int}"), model="offline"
-    )
+    graph = compiled(asking("{type: string, pattern: string, format: {enum: [a]}, minimum: int}"), model="offline")
     assert list(graph.invoke({})["result"]) == ["type", "pattern", "format", "minimum"]
 
 
@@ -106,9 +108,9 @@ def test_fields_may_be_named_like_keys():
     ],
 )
 def test_the_offline_model_makes_up_what_fits(field):
-    made = dsl2graph.compile(asking(field), model="offline").invoke({})["result"]
+    made = compiled(asking(field), model="offline").invoke({})["result"]
     assert made is not None
-    assert dsl2graph.compile(with_input(field)).invoke({"x": made}) == {"x": made}
+    assert compiled(with_input(field)).invoke({"x": made}) == {"x": made}
 
 
 @pytest.mark.parametrize(
@@ -123,11 +125,11 @@ def test_the_offline_model_makes_up_what_fits(field):
 )
 def test_a_models_answer_is_repaired(field, replies, expected):
     model = dsl2graph.OfflineChatModel(replies={"a": replies})
-    assert dsl2graph.compile(asking(field), model=model).invoke({})["result"] == expected
+    assert compiled(asking(field), model=model).invoke({})["result"] == expected
 
 
 def test_a_person_is_asked_again():
-    graph = dsl2graph.compile(asking("{type: [integer, 'null'], maximum: 5}", "human"), checkpointer=InMemorySaver())
+    graph = compiled(asking("{type: [integer, 'null'], maximum: 5}", "human"), checkpointer=InMemorySaver())
     config = {"configurable": {"thread_id": "1"}}
     graph.invoke({}, config)
     assert "at most 5" in graph.invoke(Command(resume="6"), config)["__interrupt__"][0].value["error"]
