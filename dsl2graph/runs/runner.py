@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 from weakref import WeakValueDictionary
 
+from dsl2graph.core import clock
 from dsl2graph.core.concurrency import call_briefly, run_sync
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.given_files import GivenFiles, has_files
@@ -303,7 +304,7 @@ class Runner:
         files = GivenFiles(compiled.graph.plan.workspace.readable)
         check = partial(checked_inputs, flow, given, files)
         inputs = await call_briefly(check) if has_files(flow.inputs) else check()
-        run = Run(secrets.token_hex(6), flow.id, "running", now := time.time(), now, compiled.setup.offline)
+        run = Run(secrets.token_hex(6), flow.id, "running", now := clock.now().timestamp(), now, compiled.setup.offline)
         async with self._store.session() as session:
             make = partial(LiveRun, compiled.graph, session, run, inputs, {}, budget, results)
             is_slow = results or budget or flow.budget  # with results to copy, or prices to look up

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, StrictStr, ValidationInfo
 
+from dsl2graph.core import clock
 from dsl2graph.core.files import AN_ENCODING, is_encoding
 from dsl2graph.core.settings.secret_patterns import SECRET_NAME, VARIABLE
 from dsl2graph.core.settings.validation import Invalid, Origin
@@ -75,6 +76,14 @@ def _allowed_host(name: str) -> str:
         raise Invalid(f"must be a host with no scheme or path, a wildcard or a range, such as {forms}") from None
 
 
+def _zone(name: str) -> str:
+    try:
+        clock.zone(name)
+    except clock.UnknownZone as unknown:
+        raise Invalid(f"must be a time zone; {unknown.hint}") from None
+    return name
+
+
 def _no_written_secrets(table: dict[str, str]) -> dict[str, str]:
     for name, text in table.items():
         last_word = re.split("[-_]", name)[-1]  # TOKEN_FILE and AUTH_MODE are no secrets
@@ -92,4 +101,5 @@ Module = Annotated[Text, AfterValidator(_module)]  # a dotted name, or a path
 Database = Annotated[Text, AfterValidator(_database)]  # a URL, or the path of an SQLite file
 Host = Annotated[Text, AfterValidator(_host)]
 AllowedHost = Annotated[Text, AfterValidator(_allowed_host)]
+Zone = Annotated[Text, AfterValidator(_zone)]
 NamedValues = Annotated[dict[str, Text], AfterValidator(_no_written_secrets)]  # headers, or environment variables

@@ -20,7 +20,7 @@ FILE_BYTES = 10_000_000
 STATE_FOLDER = ".dsl2graph"
 
 # The settings that have an environment variable. A list is written there with commas.
-_TEXT_VARIABLES = ("workspace", "model", "embeddings", "database", "broker", "encoding")
+_TEXT_VARIABLES = ("workspace", "model", "embeddings", "database", "broker", "encoding", "timezone")
 _LIST_VARIABLES = ("tools", "allowed_hosts")
 
 
@@ -43,6 +43,7 @@ class Project:
     broker: str | None = field(default=None, repr=False)
     needs_approval: tuple[str, ...] = ()
     encoding: str | None = None  # of the text files that are not Unicode
+    timezone: str | None = None  # None for the machine's
 
     @classmethod
     def find(cls, start: str | Path | None = None, **overrides: Any) -> "Project":

@@ -29,6 +29,7 @@ from dsl2graph.core.settings.kinds import (
     NamedValues,
     OneOrMore,
     Text,
+    Zone,
 )
 from dsl2graph.core.settings.mcp_server import McpServer
 from dsl2graph.core.settings.named_model import NamedModel, Price
@@ -150,6 +151,7 @@ class FileSettings(Table):
     database: Database | None = None
     broker: Text | None = None
     needs_approval: OneOrMore[Text] = ()
+    timezone: Zone | None = None
 
 
 class Overrides(FileSettings):

@@ -14,6 +14,7 @@ from dsl2graph.tools.builtin.memory import Memory
 from dsl2graph.tools.builtin.network import Network
 from dsl2graph.tools.builtin.sql import Databases
 from dsl2graph.tools.builtin.table import Tables
+from dsl2graph.tools.builtin.time import Time
 from dsl2graph.tools.builtin.workspace import Workspace
 from dsl2graph.tools.functions import function_spec
 from dsl2graph.tools.spec import ToolSpec
@@ -48,6 +49,7 @@ def builtin_tools(project: Project, store: "BaseStore | None") -> list[ToolSpec]
         spec("http.request", network.request),
         spec("web.read", network.read, "web", read_only=True),
         replace(spec("notify.send", network.notify, "notify"), channels=project.channels),
+        replace(spec("time.now", Time(project.timezone).now, read_only=True), tells_time=True),
         spec("sql.query", Databases(workspace).query, read_only=True),
         spec("memory.save", memory.save, idempotent=True),
         spec("memory.search", memory.search, read_only=True),
