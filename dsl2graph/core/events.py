@@ -1,14 +1,21 @@
 """What a run says about each step as it goes."""
 
+import logging
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from dsl2graph.core.position import Position
+from dsl2graph.errors import printable
+
+LOGGED_WARNINGS = 5  # of one call
 
 
 @dataclass
 class StepEvent:
     """One run of one step. It is sent when a call or a block starts, and again when any step ends or waits.
+
+    A call that reports its `progress` is sent in between too, as still running.
 
     `key` names that run of the step: it is the same after a retry or a resume, with or without the optimiser.
     """
@@ -35,7 +42,37 @@ class StepEvent:
     usage: dict[str, Any] | None = None  # `calls`, `input`, `output`, `cached` and `usd`, if it paid for any call
     reused: int = 0  # how many of its calls took an earlier run's result
     size: int | None = None  # how many items a loop has
+    progress: dict[str, Any] | None = None  # `doing`, `done` and `total`, while a long call runs
+    warnings: list[str] | None = None  # what went wrong without failing it
 
     @property
     def position(self) -> Position:
         return Position.parse(self.key)
+
+
+class Reporter(Protocol):
+    """Puts what a tool says while it works into the events of its step."""
+
+    def progress(self, progress: dict[str, Any]) -> None: ...
+
+    def warn(self, warnings: list[str]) -> None: ...
+
+
+reporter = ContextVar[Reporter | None]("reporter", default=None)
+
+
+def report_progress(doing: str, done: int = 0, total: int | None = None) -> None:
+    """Raises if the run has been stopped, so call it where the work can be taken up again."""
+    if listener := reporter.get():
+        listener.progress({"doing": doing, "done": done, "total": total})
+
+
+def report_warnings(warnings: list[str]) -> None:
+    """They are logged too, since nobody may be following the steps."""
+    log = logging.getLogger("dsl2graph")
+    for warning in warnings[:LOGGED_WARNINGS]:
+        log.warning("%s", printable(warning))
+    if more := len(warnings[LOGGED_WARNINGS:]):
+        log.warning("and %d more, which the run's history lists", more)
+    if warnings and (listener := reporter.get()):
+        listener.warn(warnings)

@@ -24,6 +24,7 @@ from dsl2graph.flow.steps import (
     Transform,
 )
 from dsl2graph.graph.bindings import Callee, Request
+from dsl2graph.graph.reports import StepReporter
 from dsl2graph.graph.state import Scope
 from dsl2graph.graph.step_runner import Action, announce, position
 from dsl2graph.models.structured import WRAPPER, is_plain_text
@@ -110,7 +111,8 @@ def _call(step: ModelStep | ToolStep, request_in: Callable[[Scope], Request], ca
             return finished.output
         announce(scope, event, prompt=request.get("prompt"), params=request.get("params"))
         try:
-            return await callee(request, caller)
+            with StepReporter(event, scope.frame.run.driver.on_step, caller.stop):
+                return await callee(request, caller)
         finally:
             vars(event).update(caller.tally.as_data())
 

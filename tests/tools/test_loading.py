@@ -14,7 +14,7 @@ def module_with(name, result):
 
 def test_the_built_in_tools_and_their_marks(tools):
     assert {spec.name for spec in tools if not spec.read_only} == {"file.write", "http.post", "memory.save"}
-    assert len(tools.names()) == 11 and all(spec.builtin and spec.description for spec in tools)
+    assert len(tools.names()) == 12 and all(spec.builtin and spec.description for spec in tools)
 
 
 def test_listing_the_built_in_tools_loads_nothing_heavy(workspace):

@@ -76,3 +76,24 @@ def test_a_given_store_is_used_with_its_own_index(index, query, tools_with, work
 def test_mistakes_are_named(tools):
     assert "`text` must have" in tools.call("memory.save", {"text": " "}).error
     assert "at least 1" in tools.call("memory.search", {"query": "tea", "limit": 0}).error
+
+
+def test_the_newest_of_equal_matches_comes_first(tools_with):
+    tools = tools_with(store=InMemoryStore())
+    for note in ["Ana lives in Porto", "Ana now lives in Braga, by the river"]:
+        tools.call("memory.save", {"text": note})
+    assert found(tools, "Ana lives", limit=1) == ["Ana now lives in Braga, by the river"]
+
+
+def test_what_others_do_to_a_given_store_is_seen(tools_with):
+    tools = filled(tools_with(store=(store := InMemoryStore())))
+    store.delete(("dsl2graph", "memory"), tools.call("memory.search", {"query": "tea"}).data[0]["key"])
+    store.put(("dsl2graph", "memory"), "mine", {"text": "Tea policies"})
+    assert found(tools, "tea") == found(tools, 'policy" OR') == ["Tea policies"]
+
+
+def test_a_vector_of_zeros_is_like_no_other(tools_with, monkeypatch):
+    monkeypatch.setattr(Topics, "embed_query", lambda self, text: [float("tea" in text), 0.0])
+    monkeypatch.setattr(models, "embeddings", lambda name, named: Topics())
+    matches = filled(tools_with('embeddings = "topics"')).call("memory.search", {"query": "tea"}).data
+    assert [match["score"] for match in matches] == [1, 0, 0]

@@ -33,6 +33,7 @@ def new_command(options: Namespace) -> int:
         raise InputError(f"there is no template `{name}`; {suggest(name, names) or '`dsl2graph new` lists them'}")
     folder = Path(os.path.expanduser(options.folder or name))
     sources = [file for part in ("", "data", "tools") for file in sorted((TEMPLATES / part).glob(f"{name}.*"))]
+    sources += sorted(file for file in (TEMPLATES / "data" / name).rglob("*") if file.is_file())
     files = {source.relative_to(TEMPLATES).as_posix(): source.read_bytes() for source in sources}
     modules = [path for path in files if path.endswith(".py")]
     # A project's own settings stay as they are, so the commands name the tools instead.

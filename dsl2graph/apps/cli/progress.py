@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 QUIET_AFTER = 20  # passes; from then on, only calls and failures get a line
 PLAIN_BAR_SECONDS = 10  # between the lines that stand for a bar in a log
+PLAIN_PROGRESS_SECONDS = 2  # likewise, for a call that reports its progress
 BAR_WIDTH = 20
 WORDS = {"completed": "ok", "failed": "FAILED", "waiting": "waiting", "stopped": "stopped", "running": "running"}
 
@@ -37,11 +38,20 @@ def line(event: StepEvent) -> str:
         reuse_note(event),
         f"{event.tries} tries" if event.tries > 1 else "",
         ", ".join(f"called {name}" for name in dict.fromkeys(call["name"] for call in event.tool_calls)),
+        f"{len(event.warnings)} warning{'s' * (len(event.warnings) > 1)}" if event.warnings else "",
+        _progress(event),
         f"-> {event.arm}" if event.arm and not event.error else "",
         event.error or "",
     ]
     said = "  ".join(one_line(note, 200) for note in [label(event), *notes] if note)
     return f"{WORDS[event.status]:8}{'  ' * len(event.blocks)}{said}"
+
+
+def _progress(event: StepEvent) -> str:
+    """As in "indexing files: 120 of 2,000"."""
+    if not event.progress:
+        return ""
+    return ("{doing}: {done:,} of {total:,}" if event.progress["total"] else "{doing}").format_map(event.progress)
 
 
 class Progress:
@@ -51,7 +61,7 @@ class Progress:
         self._live, self._loops = live, live.follow_loops()
         self._in_flight: dict[str, str] = {}
         self._lock = threading.Lock()
-        self._next_plain_bar = math.inf
+        self._next_plain_bar, self._next_plain_progress = math.inf, 0.0
 
     @contextmanager
     def shown(self) -> Iterator["Progress"]:
@@ -79,7 +89,10 @@ class Progress:
             return
         with self._lock:
             if event.status == "running":
-                self._in_flight[event.key] = label(event)
+                self._in_flight[event.key] = f"{label(event)}  {_progress(event)}".rstrip()
+                if event.progress and not sys.stderr.isatty() and time.monotonic() >= self._next_plain_progress:
+                    self._next_plain_progress = time.monotonic() + PLAIN_PROGRESS_SECONDS
+                    say(f"{'...':8}{one_line(self._in_flight[event.key], 200)}")
             else:
                 self._in_flight.pop(event.key, None)
                 say(line(event))

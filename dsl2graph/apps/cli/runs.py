@@ -111,6 +111,7 @@ def _timeline(run: Run) -> None:
             ("prompt", event.prompt),
             ("params", event.params or None),
             *(("call", _call(each)) for each in event.tool_calls),
+            *(("warning", each) for each in event.warnings or ()),
         ]
         for name, value in [*details, ("output", event.output)]:
             if value is not None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from dsl2graph.core.files import FileWrite
 from dsl2graph.core.settings import Project
 from dsl2graph.tools.builtin import text
+from dsl2graph.tools.builtin.docs import Docs
 from dsl2graph.tools.builtin.file import Files
 from dsl2graph.tools.builtin.memory import Memory
 from dsl2graph.tools.builtin.sql import Databases
@@ -51,6 +52,7 @@ def builtin_tools(project: Project, store: "BaseStore | None") -> list[ToolSpec]
         spec("http.get", get, read_only=True),
         spec("http.post", post),
         spec("sql.query", Databases(workspace).query, read_only=True),
+        spec("docs.search", Docs(workspace).search, read_only=True),
         spec("memory.save", memory.save, idempotent=True),
         spec("memory.search", memory.search, read_only=True),
     ]

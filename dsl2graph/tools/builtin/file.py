@@ -3,7 +3,7 @@
 import codecs
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -71,32 +71,40 @@ class Files:
         if not parts or ".." in parts or pattern.startswith(("/", "\\")):
             raise CallError(f"the pattern `{pattern}` must name files inside `path`, as `*.csv` does", "never")
         found = set()
-        for file in self._walk(folder, [*parts, "*"] if parts[-1] == "**" else parts):
-            found.add(self._workspace.shown(file))
+        for file in self.walk(folder, [*parts, "*"] if parts[-1] == "**" else parts):
+            found.add(self._workspace.shown(Path(file)))
             if len(found) > LISTED_FILES:
                 raise CallError(f"more than {LISTED_FILES:,} files match; narrow `path` or `pattern`", "never")
         return sorted(found)
 
-    def _walk(self, folder: Path, parts: list[str]) -> Iterator[Path]:
+    def walk(
+        self, folder: Path, parts: list[str], on_locked: Callable[[Path], None] = lambda folder: None
+    ) -> Iterator[os.DirEntry[str]]:
         """Finds the matches itself, since `glob` would follow links out of the workspace, or round in circles."""
         part, rest = parts[0], parts[1:]
         if part == "**":
-            yield from self._walk(folder, rest)
+            yield from self.walk(folder, rest, on_locked)
         entries = []
-        with suppress(PermissionError, FileNotFoundError):
+        try:
             entries = list(os.scandir(folder))
+        except PermissionError:
+            on_locked(folder)
+        except FileNotFoundError:
+            pass
         for entry in entries:
-            is_hidden = entry.name.startswith(".") and not part.startswith(".")
-            if is_hidden or not fnmatchcase(entry.name.casefold(), part) or not self._is_open(entry):
+            if rest and entry.is_file(follow_symlinks=False):
                 continue
-            if not rest and os.path.isfile(entry):
-                yield Path(entry)
+            is_hidden = entry.name.startswith(".") and not part.startswith(".")
+            if is_hidden or not (part == "*" or fnmatchcase(entry.name.casefold(), part)) or not self._is_open(entry):
+                continue
+            if not rest and (entry.is_file(follow_symlinks=False) or os.path.isfile(entry)):
+                yield entry
             elif rest and os.path.isdir(entry) and not (part == "**" and _is_link(entry)):
-                yield from self._walk(Path(entry), parts if part == "**" else rest)
+                yield from self.walk(Path(entry), parts if part == "**" else rest, on_locked)
 
     def _is_open(self, entry: os.DirEntry[str]) -> bool:
         try:
-            return not self._workspace.is_private(Path(entry)) and (
+            return not self._workspace.is_private(entry.path) and (
                 not _is_link(entry) or bool(self._workspace.readable(entry.path))
             )
         except CallError:

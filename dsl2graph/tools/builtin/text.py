@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 from dsl2graph.core.values import to_text
 from dsl2graph.errors import CallError
+from dsl2graph.tools.search.words import UNSPACED
 
-# Chinese and Japanese have no spaces between words.
-UNSPACED = "\u3007\u3040-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _WIDE_PUNCTUATION = "\u2014\u2026\u3001-\u3004\u3008-\u301f\u30fb！（），：；？"
 
 Separator = Annotated[str, "What stands between the items"]

@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from dsl2graph.core.settings import FILE_NAME, STATE_FOLDER, Project
 from dsl2graph.errors import CallError, printable
 
-_PRIVATE = {STATE_FOLDER, ".git", ".ssh", ".aws", ".netrc"}
+_PRIVATE = re.compile(rf"/({re.escape(STATE_FOLDER)}|\.git|\.ssh|\.aws|\.netrc)(/|$)|/\.env|\.env(/|$)")
 _CODE = (".py", ".pyw", ".pyc", ".pyd", ".so", ".pth")
 # Windows reads these as another file: `a:b` is a stream of `a`, `a.` is `a`, and `nul.txt` is a device.
 _ALIAS = r"(?i)[:\x00-\x1f]|[. ]$|^(con|prn|aux|nul|com[1-9¹²³]|lpt[1-9¹²³]|conin\$|conout\$) *(\.|$)"
@@ -44,9 +44,11 @@ class Workspace:
     def shown(self, place: Path) -> str:
         return place.relative_to(self.root).as_posix()
 
-    def is_private(self, place: Path) -> bool:
-        has_secrets = any(n in _PRIVATE or n.startswith(".env") or n.endswith(".env") for n in self._names(place))
-        return has_secrets or re.sub("-(wal|shm|journal)$", "", self._key(place)) == self._database
+    def is_private(self, place: str | Path) -> bool:
+        """For a place in the workspace. It works on text, since a search asks about every file of a folder."""
+        key = self._key(place)
+        has_secrets = _PRIVATE.search(key.replace(os.sep, "/"), self._root_length)
+        return bool(has_secrets) or key in self._database_files
 
     def _places(self, path: str) -> list[Path]:
         """The path as written and with its links followed. Every rule holds for both."""
@@ -78,9 +80,14 @@ class Workspace:
         return unicodedata.normalize("NFC", str(path)).casefold()
 
     @cached_property
-    def _database(self) -> str | None:
-        database = self.project.database
-        return database and self._key(os.path.realpath(database))
+    def _root_length(self) -> int:
+        return len(self._key(self.root).rstrip(os.sep))
+
+    @cached_property
+    def _database_files(self) -> set[str]:
+        if not (database := self.project.database):
+            return set()
+        return {self._key(os.path.realpath(database)) + ending for ending in ("", "-wal", "-shm", "-journal")}
 
     @cached_property
     def _programs(self) -> set[str]:

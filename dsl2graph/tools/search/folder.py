@@ -1,0 +1,154 @@
+"""Keeping a folder's index in step with its files."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from dsl2graph.core.documents import Page, read_pages
+from dsl2graph.core.events import report_progress
+from dsl2graph.core.extras import missing_extra
+from dsl2graph.core.files import Unreadable
+from dsl2graph.core.settings import Project
+from dsl2graph.errors import CallError, describe
+from dsl2graph.tools.search.index import FORMAT, Hit, Index, Meaning
+from dsl2graph.tools.search.passages import passages_in
+from dsl2graph.tools.search.vectors import Embedder, batches
+
+MOST_PASSAGES = 200_000
+COMMIT_SECONDS = 0.5  # of reading, which is what a kill can waste
+CLOCK_TICK_SECONDS = 0.02  # within which two writes can give a file the same time
+
+
+class File(NamedTuple):
+    path: str
+    version: str
+
+
+def file_at(entry: os.DirEntry[str]) -> File:
+    """The time of the last change of status gives away a copy that kept its size and its date."""
+    status = entry.stat()
+    return File(entry.path, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}")
+
+
+class FolderIndex:
+    def __init__(self, project: Project, folder: str, embedder: Embedder | None) -> None:
+        """`folder` is relative to the workspace."""
+        self._folder, self._embedder = folder, embedder
+        self._encoding: str | None = None
+        # Whatever decides the text of a file is part of its version, so that a change has it read again.
+        self._reader = f" {self._encoding} {not missing_extra('documents')}"
+        name = sha256(os.fsencode(folder)).hexdigest()[:16]
+        self._file = project.make_state_folder() / "search" / f"{name}-{FORMAT}.sqlite"
+
+    def search(self, files: dict[str, File], query: str, words: list[str], limit: int) -> tuple[list[Hit], list[str]]:
+        """The hits among `files`, which are keyed by their paths in the workspace, and why some cannot be read."""
+        meaning = None
+        if self._embedder:  # a server may put a model of another size behind the same name
+            vector = self._embedder.of_query(query)
+            meaning = Meaning(f"{self._embedder.name} {len(vector)}", vector)
+        try:
+            self._file.parent.mkdir(exist_ok=True)
+            try:
+                return self._search(files, words, meaning, limit)
+            except sqlite3.DatabaseError as error:
+                if not getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                    raise
+            self._discard()
+            return self._search(files, words, meaning, limit)
+        except (sqlite3.Error, OSError) as error:
+            raise CallError(f"cannot keep the index of `{self._folder}` in {self._file.parent}: {error}") from None
+
+    def _search(
+        self, files: dict[str, File], words: list[str], meaning: Meaning | None, limit: int
+    ) -> tuple[list[Hit], list[str]]:
+        versions = {source: file.version + self._reader for source, file in files.items()}
+        with closing(Index(self._file)) as index:
+            with index.transaction():
+                if index.exists and index.versions() == versions and (not meaning or index.is_complete(meaning.model)):
+                    return index.search(words, meaning, limit), index.problems()
+            with self._turn():
+                if not index.exists:
+                    index.create()
+                self._read_changes(index, files, versions)
+                if meaning:
+                    self._embed(index, meaning.model)
+                return index.search(words, meaning, limit), index.problems()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """One run indexes while the others wait, so no text is paid for twice. A kill frees the lock."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self._file.with_suffix(".lock"))
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=0.5)
+            except Timeout:
+                report_progress("waiting for another run to index the folder")
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _discard(self) -> None:
+        with self._turn():
+            for ending in ("-wal", "-shm", ""):
+                Path(f"{self._file}{ending}").unlink(missing_ok=True)
+
+    def _read_changes(self, index: Index, files: dict[str, File], versions: dict[str, str]) -> None:
+        indexed = index.versions()
+        with index.transaction():
+            for source, version in indexed.items():
+                if versions.get(source) != version:
+                    index.remove(source)
+        changed = sorted(source for source in files if indexed.get(source) != versions[source])
+        if changed:
+            time.sleep(CLOCK_TICK_SECONDS)  # so that any write after the reading gives a new version
+        done, size = 0, index.size()
+        while done < len(changed):
+            report_progress("indexing files", done, len(changed))
+            commit_at = time.monotonic() + COMMIT_SECONDS
+            with index.transaction():
+                while done < len(changed) and time.monotonic() < commit_at:
+                    source = changed[done]
+                    size += self._add(index, source, files[source].path, versions[source], MOST_PASSAGES - size)
+                    done += 1
+        index.drop_unused_vectors()
+
+    def _add(self, index: Index, source: str, path: str, version: str, room: int) -> int:
+        """Gives the number of the file's passages."""
+        try:
+            pages = read_pages(Path(path), source, self._encoding)
+        except Exception as error:  # whatever a parser makes of one damaged file, the others must still be found
+            problem = str(error) if isinstance(error, Unreadable) else f"cannot read `{source}`: {describe(error)}"
+            # A file that is locked now may be free later with the same version, so it is given none.
+            index.add(source, [], version if _opens(path) else "", problem=problem)
+            return 0
+        passages = [Page(text, page.number) for page in pages for text in passages_in(page.text)]
+        if len(passages) > room:
+            reason = f"has more than {MOST_PASSAGES:,} passages, counting `{source}`; search a smaller folder"
+            raise CallError(f"`{self._folder}` {reason}", "never")
+        index.add(source, passages, version, title=PurePosixPath(source).stem)
+        return len(passages)
+
+    def _embed(self, index: Index, model: str) -> None:
+        assert self._embedder
+        texts, done = index.texts_without_vectors(model), 0
+        for batch in batches(texts):
+            report_progress("embedding passages", done, len(texts))
+            vectors = self._embedder.of_texts(batch)
+            with index.transaction():
+                index.add_vectors(model, zip(batch, vectors, strict=True))
+            done += len(batch)
+        index.mark_complete(model)
+
+
+def _opens(path: str) -> bool:
+    with suppress(OSError), open(path, "rb"):
+        return True
+    return False
