@@ -1,7 +1,10 @@
 """memory.save and memory.search."""
 
+import threading
+import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
 from dsl2graph.core.documents import Page
@@ -14,6 +17,8 @@ from dsl2graph.tools.search.words import words_in
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore, SearchItem
 
+    from dsl2graph.tools.search.index import Index
+
 NAMESPACE = ("dsl2graph", "memory")
 TEXT_CHARACTERS = 100_000
 _EVERYTHING = 2**31 - 1
@@ -22,7 +27,7 @@ Namespace = tuple[str, ...]
 
 
 class Memory:
-    """The store is the only record, since others may write to it too. Each search indexes what it holds just then.
+    """The store is the only record, since others may write to it too. Each search brings the index in step with it.
 
     Each memory keeps its own vector, and the name of the model that made it. A store's index would not find what was
     saved before the project named an embedding model, or under another one.
@@ -32,6 +37,7 @@ class Memory:
         self._project, self._given = project, store
         self._store_has_index = bool(getattr(store, "index_config", None))
         self._embedder = Embedder(project) if project.embeddings and not self._store_has_index else None
+        self._lock = threading.Lock()  # of the index
 
     def save(self, text: Annotated[str, "What to remember"]) -> str:
         """Remember a fact or note for later runs. Gives its key."""
@@ -78,24 +84,41 @@ class Memory:
 
     def _scored(self, query: str, items: list["SearchItem"], store: "BaseStore") -> list[tuple[float, "SearchItem"]]:
         """Every match, so that the newest can win a tie."""
-        from dsl2graph.tools.search.index import Index, Meaning
+        from dsl2graph.tools.search.index import Meaning
 
         if not items:
             return []
-        with closing(Index()) as index:
-            index.create()
-            with index.transaction():
-                for number, item in enumerate(items):
-                    index.add(str(number), [Page(item.value["text"])])
-            if self._embedder:
-                meaning = Meaning(self._embedder.name, self._embedder.of_query(query))
-                self._embed_stale(items, store, meaning.model, len(meaning.vector))
-                vectors = ((item.value["text"], bytes.fromhex(item.value["vector"])) for item in items)
-                index.add_vectors(meaning.model, vectors)
-                hits = index.search([], meaning, len(items))
-            else:
-                hits = index.search(words_in(query), None, len(items))
-        return [(hit.score, items[int(hit.source)]) for hit in hits]
+        by_name = {repr((item.namespace, item.key)): item for item in items}
+        words, meaning = words_in(query), None
+        if self._embedder:
+            vector = self._embedder.of_query(query)
+            self._embed_stale(items, store, self._embedder.name, len(vector))
+            words, meaning = [], Meaning(f"{self._embedder.name} {len(vector)}", vector)
+        with self._lock, self._index.transaction():
+            self._update_index(by_name, meaning and meaning.model)
+            return [(hit.score, by_name[hit.source]) for hit in self._index.search(words, meaning, len(items))]
+
+    @cached_property
+    def _index(self) -> "Index":
+        """It is kept in memory, so a project with a store of its own gets no files."""
+        from dsl2graph.tools.search.index import Index
+
+        (index := Index()).create()
+        weakref.finalize(self, index.close)
+        return index
+
+    def _update_index(self, items: dict[str, "SearchItem"], model: str | None) -> None:
+        """Afterwards it holds these memories and no others."""
+        index, texts = self._index, {name: item.value["text"] for name, item in items.items()}
+        for name in index.remove_outdated(texts):  # a memory's text serves as its version
+            index.add(name, [Page(texts[name])], texts[name])
+        if model and not index.is_complete(model):
+            vectors = {item.value["text"]: item.value["vector"] for item in items.values()}
+            index.drop_unused_vectors()
+            index.add_vectors(
+                model, [(text, bytes.fromhex(vectors[text])) for text in index.texts_without_vectors(model)]
+            )
+            index.mark_complete(model)
 
     def _embed_stale(self, items: list["SearchItem"], store: "BaseStore", model: str, size: int) -> None:
         """Those that have no vector of this model and size get one, in `items` and in the store."""

@@ -101,12 +101,8 @@ class FolderIndex:
                 Path(f"{self._file}{ending}").unlink(missing_ok=True)
 
     def _read_changes(self, index: Index, files: dict[str, File], versions: dict[str, str]) -> None:
-        indexed = index.versions()
         with index.transaction():
-            for source, version in indexed.items():
-                if versions.get(source) != version:
-                    index.remove(source)
-        changed = sorted(source for source in files if indexed.get(source) != versions[source])
+            changed = index.remove_outdated(versions)
         if changed:
             time.sleep(CLOCK_TICK_SECONDS)  # so that any write after the reading gives a new version
         done, size = 0, index.size()

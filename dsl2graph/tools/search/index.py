@@ -64,7 +64,7 @@ class Index:
 
     def __init__(self, file: Path | None = None) -> None:
         """With no file, it is kept in memory."""
-        self._db = sqlite3.connect(file or ":memory:", timeout=60, isolation_level=None)
+        self._db = sqlite3.connect(file or ":memory:", timeout=60, isolation_level=None, check_same_thread=False)
 
     def close(self) -> None:
         self._db.close()
@@ -107,6 +107,14 @@ class Index:
         if self._db.execute("DELETE FROM sources WHERE name = ?", (source,)).rowcount:
             self._db.execute("DELETE FROM words WHERE rowid IN (SELECT id FROM passages WHERE source = ?)", (source,))
             self._db.execute("DELETE FROM passages WHERE source = ?", (source,))
+
+    def remove_outdated(self, versions: dict[str, str]) -> list[str]:
+        """Keeps only the sources that have these versions. Gives the names of those that are then missing."""
+        indexed = self.versions()
+        for source, version in indexed.items():
+            if versions.get(source) != version:
+                self.remove(source)
+        return sorted(source for source, version in versions.items() if indexed.get(source) != version)
 
     def drop_unused_vectors(self) -> None:
         self._db.execute("DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM passages)")
