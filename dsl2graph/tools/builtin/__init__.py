@@ -9,6 +9,7 @@ from dsl2graph.core import documents, tables
 from dsl2graph.core.files import FileWrite
 from dsl2graph.core.settings import Project
 from dsl2graph.tools.builtin import text
+from dsl2graph.tools.builtin.docs import Docs
 from dsl2graph.tools.builtin.file import Files
 from dsl2graph.tools.builtin.memory import Memory
 from dsl2graph.tools.builtin.network import Network
@@ -51,6 +52,7 @@ def builtin_tools(project: Project, store: "BaseStore | None") -> list[ToolSpec]
         replace(spec("notify.send", network.notify, "notify"), channels=project.channels),
         replace(spec("time.now", Time(project.timezone).now, read_only=True), tells_time=True),
         spec("sql.query", Databases(workspace).query, read_only=True),
+        spec("docs.search", Docs(workspace).search, read_only=True),
         spec("memory.save", memory.save, idempotent=True),
         spec("memory.search", memory.search, read_only=True),
     ]
