@@ -1,7 +1,7 @@
 """Pictures and PDFs for a model. Messages hold a small block for each, and the bytes are read only to be sent."""
 
+import os
 from base64 import b64decode
-from binascii import Error as BadBase64
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +30,7 @@ class Attachment:
 
     def content(self) -> bytes:
         name = name_in(self.reference)
-        content = self.source if isinstance(self.source, bytes) else _read(self.source, name)
+        content = self.source if isinstance(self.source, bytes) else read_file(self.source, name, limits.ATTACHED_BYTES)
         if reference_to(name, content) != self.reference:
             raise changed(self.reference)
         return content
@@ -49,7 +49,7 @@ def attachments_for(given: Any, locate: Callable[[str], Path]) -> list[Attachmen
         source: Path | bytes
         if isinstance(item, str):
             name = name_in(item) if is_reference(item) else item
-            content = _read(source := locate(item), name)
+            content = read_file(source := locate(item), name, limits.ATTACHED_BYTES)
         elif inline := inline_content(item):
             name, source, content = "picture", inline, inline
         else:
@@ -69,7 +69,7 @@ def inline_content(value: Any) -> bytes | None:
     if value.get("type") in ("image", "file", "resource") and block.get("mime_type") in (*PICTURES, PDF):
         try:
             return b64decode(data) if isinstance(data, str) else None
-        except (BadBase64, ValueError):
+        except ValueError:
             return None
     return None
 
@@ -95,11 +95,11 @@ def _accepted_type(name: str, content: bytes) -> str:
     )
 
 
-def _read(path: Path, name: str) -> bytes:
-    if path.exists() and not (path.is_file() or path.is_dir()):  # opening a pipe could block for ever
+def read_file(path: Path, name: str, limit_bytes: int) -> bytes:
+    if os.path.exists(path) and not (path.is_file() or path.is_dir()):  # opening a pipe could block for ever
         raise CallError(f"`{name}` is not a file", "never")
     try:
-        return read_bytes(path, limits.ATTACHED_BYTES, name)
+        return read_bytes(path, limit_bytes, name)
     except Unreadable as unreadable:
         raise CallError(str(unreadable), "never") from None
 

@@ -61,7 +61,11 @@ def held(reference: str) -> Copy | None:
 
 
 def references_in(value: Any) -> set[str]:
-    """Those that are whole values, anywhere in JSON data."""
+    """Anywhere in JSON data. Within a text, such as a prompt, only a held one is found: nothing marks its end."""
     if isinstance(value, list | dict):
         return set().union(*map(references_in, value.values() if isinstance(value, dict) else value))
-    return {value} if is_reference(value) else set()
+    if not isinstance(value, str) or not _REFERENCE.search(value):
+        return set()
+    with _lock:
+        mentioned = {reference for reference in _held if reference in value}
+    return mentioned | {value} if is_reference(value) else mentioned

@@ -1,16 +1,16 @@
 """Inputs of the type `file`: from what a caller gives to the run's own copies."""
 
+import io
 import os
 from base64 import b64decode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from dsl2graph.core import limits
-from dsl2graph.core.attachments import kind_of
+from dsl2graph.core.attachments import kind_of, read_file
 from dsl2graph.core.copies import Copy, held, is_reference, keep, name_in, reference_to
-from dsl2graph.core.files import Unreadable, read_bytes
 from dsl2graph.core.values import Mismatch, Schema, brief
 from dsl2graph.errors import CallError
 
@@ -30,7 +30,7 @@ def with_each_file(value: Any, schema: Schema, change: Callable[[Any, str], Any]
     if schema.get("format") == "file":
         return change(value, name)
     if "items" in schema:  # one file may stand for a list of one
-        items = value if isinstance(value, list | tuple) else [value]
+        items = value if isinstance(value, list | tuple | Generator) else [value]
         return [with_each_file(item, schema["items"], change, name) for item in items]
     if not isinstance(value, Mapping):
         return value
@@ -52,7 +52,7 @@ class GivenFiles:
                 self.copies[given] = copy
                 return copy.reference
             name, content = self._read(given, field_name)
-        except (Unreadable, CallError, ValueError, OSError) as error:
+        except (CallError, ValueError, OSError) as error:
             hint = "; for a file elsewhere, give a `pathlib.Path`" * ("outside the workspace" in str(error))
             raise Mismatch(f"`{field_name}`: {error}{hint}") from None
         self._size += len(content)
@@ -73,12 +73,10 @@ class GivenFiles:
         if isinstance(given, str | os.PathLike):
             shown = name_in(given) if isinstance(given, str) and is_reference(given) else os.fspath(given)
             path = self.locate(given) if isinstance(given, str) else Path(given)
-            if path.exists() and not (path.is_file() or path.is_dir()):
-                raise Unreadable(f"`{shown}` is not a file")
-            return PureWindowsPath(shown).name, read_bytes(path, limits.GIVEN_BYTES, shown)
+            return PureWindowsPath(shown).name, read_file(path, shown, limits.GIVEN_BYTES)
         if isinstance(given, Mapping) and isinstance(given.get("base64"), str):
             name, content = given.get("name"), b64decode("".join(given["base64"].split()), validate=True)
-        elif hasattr(given, "read"):  # an open file, or a web framework's upload
+        elif hasattr(given, "read") and not isinstance(given, io.TextIOBase):  # a file, or a web framework's upload
             name, content = getattr(given, "name", None), given.read(limits.GIVEN_BYTES + 1)
         else:
             name, content = None, given

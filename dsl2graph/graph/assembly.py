@@ -23,7 +23,8 @@ def assemble(flow: s.Flow, bindings: Bindings) -> Program:
     """The top level of a workflow, which ends by putting the outputs in place of the state."""
 
     async def finish(scope: Scope) -> str:
-        scope.changes = {OUTPUTS: outputs_of(flow, scope, flow.id)}
+        outputs, withheld = outputs_of(flow, scope, flow.id), scope.frame.run.withheld
+        scope.changes = {OUTPUTS: {name: value for name, value in outputs.items() if name not in withheld}}
         return ""
 
     cap = flow.max_concurrency

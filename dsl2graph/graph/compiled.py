@@ -26,7 +26,7 @@ from dsl2graph.compat.langgraph import (
 from dsl2graph.compat.tracers import may_be_traced, with_filters
 from dsl2graph.core import limits
 from dsl2graph.core.concurrency import call_briefly, either, on_ctrl_c, run_sync
-from dsl2graph.core.given_files import GivenFiles
+from dsl2graph.core.given_files import GivenFiles, has_files
 from dsl2graph.core.nodes import NO_RECURSION_LIMIT
 from dsl2graph.core.policy import Budget
 from dsl2graph.core.values import to_data
@@ -240,6 +240,9 @@ class WorkflowGraph(Drawable, CopyableGraph):
         limits = RunnableConfig(recursion_limit=full["recursion_limit"], max_concurrency=caller_cap)
         run = RunContext(driver, lanes, limits, checkpointed, [driver.on_step] if driver.on_step else [])
         run.account, run.files = account, files
+        if is_nested and not checkpointed and plan.flow.outputs is None:
+            # The copies go with this run, so their references must not replace the files in the parent's state.
+            run.withheld = [name for name, field in plan.flow.inputs["properties"].items() if has_files(field)]
         frame, view = Frame(run, initial_names(plan.flow)), None
         shown: Shown = options.pop("shown", "steps")
         if shown != "raw":

@@ -1,7 +1,7 @@
 """What a body knows about the run and the blocks around it. None of it is stored: a resume builds it again."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
@@ -68,6 +68,7 @@ class RunContext:
     end_listeners: list[Listener]  # `on_step`, a trace and a stream, which hear of the end of each step
     account: ThreadAccount | None = None
     files: GivenFiles | None = None  # held, so that the copies last
+    withheld: Collection[str] = ()  # variables that do not go back to a parent graph
     traced: bool = False
     has_failures: bool = False
     failure_lock: threading.RLock = field(default_factory=threading.RLock)

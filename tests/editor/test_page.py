@@ -350,3 +350,18 @@ def test_it_works_by_keyboard_alone(open_page):
     with page.expect_response("**/api/save"):
         page.keyboard.press("Control+s")
     assert 'call today: {{ message }} Be kind."\n' in page.path.read_text()
+
+
+def test_a_picture_is_attached_by_its_form_then_uploaded(open_page):
+    page = open_page("t", "name: t\ninputs: {scan: file}\nnodes:\n  - id: look\n    prompt: Look\n")
+    choose(page, "look")
+    control(page, "Pictures and PDFs").fill("{{ scan }}\n{{ scan }}")
+    assert save(page).count("{{ scan }}") == 2
+    expect(page.locator("#form option", has_text="Several fields")).to_have_count(1)
+    expect(page.locator("#form option", has_text="A file")).to_have_count(0)  # no answer can be one
+    press(page, "Try it")
+    picture = b"\x89PNG\r\n\x1a\n" + bytes(5_000_000)
+    control(page, "Scan").set_input_files({"name": "发票 1.png", "mimeType": "image/png", "buffer": picture})
+    expect(page.locator("#trying input:invalid")).to_have_count(0)
+    press(page, "Run")
+    expect(page.locator("#trying")).to_contain_text("Look [image/png] [image/png]")

@@ -4,9 +4,11 @@ import gc
 import json
 from base64 import b64encode
 from pathlib import Path
+from typing import Any, TypedDict
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
 import dsl2graph
@@ -252,3 +254,26 @@ def test_scenarios_see_what_was_attached(capsys):
 )
 def test_the_checker_knows_attach(flow, code):
     assert [each.code for each in dsl2graph.check(flow)] == [code]
+
+
+def test_two_nodes_of_a_parent_graph_take_the_same_file(server):
+    parent = StateGraph(TypedDict("State", {"scan": Any, "result": str}))
+    parent.add_sequence([(name, dsl2graph.compile(given_a_file())) for name in "ab"]).add_edge(START, "a")
+    assert parent.compile().invoke({"scan": Path("a.png")})["scan"] == Path("a.png")
+    assert [sent(each)[1] for each in server.requests] == [AS_PICTURE, AS_PICTURE]
+
+
+def test_a_list_of_files_may_come_from_a_glob(server):
+    graph = dsl2graph.compile(looking("{{ scans }}", {"scans": {"type": "array", "items": "file"}}))
+    graph.invoke({"scans": Path().glob("*.png")})
+    assert sent(server.requests[0])[1:] == [AS_PICTURE]
+
+
+def test_a_file_opened_as_text_is_told_how_to_be_opened():
+    with open("a.png", encoding="utf-8") as file, pytest.raises(InputError, match="opened with 'rb'"):
+        dsl2graph.compile(given_a_file(), "offline").invoke({"scan": file})
+
+
+def test_a_name_that_is_too_long_is_an_unreadable_file():
+    with pytest.raises(StepError, match=r"cannot read|there is no file"):
+        dsl2graph.compile(looking("a" * 300), "offline").invoke({})

@@ -382,3 +382,14 @@ def test_attachments_and_given_files_travel_to_the_worker(farm):
     assert Runner().start(workflow, {"notes": b"the notes"}).outputs["result"] == "seen"
     text, attached = farm.server.requests[-1]["messages"][-1]["content"]
     assert text["text"] == "the notes" and attached["image_url"]["url"].endswith(base64.b64encode(picture).decode())
+
+
+def test_an_agent_on_a_worker_reads_the_file_that_its_prompt_names(farm):
+    def read_it(request):
+        path = request["messages"][-1]["content"].split()[1]
+        return Reply(calls=[(request["tools"][0]["function"]["name"], json.dumps({"path": path}))])
+
+    farm.server.play(read_it, "read")
+    workflow = flow({"prompt": "Read {{ notes }} now", "tools": ["file.read"]}, inputs={"notes": "file"})
+    assert Runner().start(workflow, {"notes": b"the notes"}).status == "completed"
+    assert farm.server.requests[-1]["messages"][-1]["content"] == "the notes"

@@ -281,6 +281,8 @@ class Form:
 def _control(key: str, schema: Schema, value: Any) -> str:
     if key == "examples":
         return "data"
+    if key == "attach":
+        return controls.control_for({"type": "array"}, value)
     if key == "value" or (value and isinstance(value, dict | list)):
         return controls.control_for({}, value)
     if key in EXPRESSION_KEYS:

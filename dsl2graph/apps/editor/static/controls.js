@@ -130,7 +130,10 @@ function test(field, context) {
   return withFormula(isSimple && plain, field.label, context, current, (formula) => context.type({ formula }));
 }
 
-const kindOptions = (context) => Object.entries(context.words.answers).map(([kind, label]) => option(kind, label));
+const kindOptions = (context, isInput) =>
+  Object.entries(context.words.answers)
+    .filter(([kind]) => isInput || kind !== "file")
+    .map(([kind, label]) => option(kind, label));
 
 function choicesBox(holder, onchange) {
   const box = textBox("textarea", holder.choices, (text) => ((holder.choices = text), onchange()), { rows: 2 });
@@ -151,7 +154,7 @@ function fieldRows(rows, context, hasDefaults, onchange) {
       choices.hidden = kind !== "choice";
       onchange(true);
     };
-    const kinds = [...(row.kind ? [] : [option("", "Anything")]), ...kindOptions(context)];
+    const kinds = [...(row.kind ? [] : [option("", "Anything")]), ...kindOptions(context, hasDefaults)];
     const remove = () => {
       rows.splice(rows.indexOf(row), 1);
       card.remove();
