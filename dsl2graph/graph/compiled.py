@@ -27,7 +27,7 @@ from dsl2graph.compat.langgraph import (
 from dsl2graph.compat.tracers import may_be_traced, with_filters
 from dsl2graph.core import limits
 from dsl2graph.core.concurrency import call_briefly, either, on_ctrl_c, run_sync
-from dsl2graph.core.given_files import GivenFiles
+from dsl2graph.core.given_files import GivenFiles, has_files
 from dsl2graph.core.nodes import NO_RECURSION_LIMIT
 from dsl2graph.core.policy import Budget
 from dsl2graph.core.values import to_data
@@ -222,7 +222,7 @@ class WorkflowGraph(Drawable, CopyableGraph):
         plan, full = self.plan, effective_config(self, config)
         settings, is_nested = full["configurable"], is_within_a_node(full)
         checkpointed = self.checkpointer is not False and bool(settings.get(CHECKPOINTER, self.checkpointer))
-        files = GivenFiles(plan.workspace.readable)
+        files = GivenFiles(plan.workspace.readable, is_remote="assistant_id" in settings)  # as on LangGraph's server
         if driver:
             given = self._first_state(driver.run_id, given, driver.started) if isinstance(given, dict) else given
         elif is_nested:  # the parent decides whether this is a resume, and its task is the same if so
@@ -248,6 +248,9 @@ class WorkflowGraph(Drawable, CopyableGraph):
         limits = RunnableConfig(recursion_limit=full["recursion_limit"], max_concurrency=caller_cap)
         run = RunContext(driver, lanes, limits, checkpointed, [driver.on_step] if driver.on_step else [])
         run.account, run.files = account, files
+        if is_nested and not checkpointed and plan.flow.outputs is None:
+            # The copies go with this run, so their references must not replace the files in the parent's state.
+            run.withheld = [name for name, field in plan.flow.inputs["properties"].items() if has_files(field)]
         frame, view = Frame(run, initial_names(plan.flow) | {TIMEZONE: plan.timezone}), None
         shown: Shown = options.pop("shown", "steps")
         if shown != "raw":
@@ -281,8 +284,7 @@ class WorkflowGraph(Drawable, CopyableGraph):
             thread = await either(super().get_state, super().aget_state, config)
         if isinstance(given, Command) or (given is None and thread):
             return checked_resume(given, thread), thread.values.get(RUN, "") if thread and thread.values else ""
-        is_remote = "assistant_id" in config["configurable"]  # which LangGraph's server sets
-        inputs, run_id = checked_inputs(self.plan.flow, {} if given is None else given, files, is_remote), uuid4().hex
+        inputs, run_id = checked_inputs(self.plan.flow, {} if given is None else given, files), uuid4().hex
         if thread:
             refuse_if_waiting(thread)
         return self._first_state(run_id, inputs), run_id

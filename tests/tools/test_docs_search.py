@@ -16,6 +16,7 @@ from dsl2graph.core.documents import Page
 from dsl2graph.tools.builtin import docs
 from dsl2graph.tools.search import folder
 from dsl2graph.tools.search.passages import PASSAGE_BYTES, passages_in
+from tests.tools.test_documents import pdf
 
 TEXTS = {
     "leave.md": "Our policies give each employee ten days of annual leave.",
@@ -76,6 +77,14 @@ def found(tools, query, **more):
 def test_a_passage_has_its_text_source_page_and_score(tools, call):
     hits = call(tools, "call", "docs.search", {"path": "docs", "query": "annual leave"}).data
     assert hits == [{"text": TEXTS["leave.md"], "source": "docs/leave.md", "page": None, "score": 1}]
+
+
+def test_pdfs_are_searched_and_a_new_encoding_reads_the_files_again(tools_with, save):
+    save("docs/rules.pdf", pdf("Parking is free.", "Bicycles stand in the yard."))
+    save("docs/old.txt", "报销需要发票。".encode("gbk"))
+    assert [(hit["source"], hit["page"]) for hit in search(tools_with(), "bicycles").data] == [("docs/rules.pdf", 2)]
+    assert found(tools_with(), "报销") == []
+    assert len(found(tools_with("encoding = 'gbk'"), "报销")) == 1
 
 
 def test_a_passage_names_its_page(tools, monkeypatch):
