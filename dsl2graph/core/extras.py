@@ -7,7 +7,7 @@ from dsl2graph.errors import SetupError
 # The modules that each extra of pyproject.toml brings.
 MODULES = {
     "celery": ("celery", "redis"),
-    "documents": ("pypdf", "docx", "python_calamine", "xlsxwriter"),
+    "documents": ("pypdf", "python_calamine", "xlsxwriter"),
     "draw": ("pygraphviz",),
     "editor": ("starlette", "uvicorn", "pygraphviz"),
     "mcp": ("fastmcp",),

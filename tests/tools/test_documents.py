@@ -111,6 +111,26 @@ def test_a_docx_is_measured_by_its_bytes_and_not_by_the_size_that_it_states(read
     assert "limit of 20 MB" in read("a.docx", output.getvalue()).error
 
 
+def with_body(xml):
+    with (
+        zipfile.ZipFile(output := io.BytesIO(), "w") as after,
+        zipfile.ZipFile(io.BytesIO(saved(docx.Document()))) as old,
+    ):
+        for name in old.namelist():
+            after.writestr(name, old.read(name).replace(b"<w:body>", f"<w:body>{xml}".encode()))
+    return output.getvalue()
+
+
+def test_pinyin_is_left_out_and_an_alignment_tab_parts_words(read):
+    ruby = "<w:ruby><w:rt><w:r><w:t>chá</w:t></w:r></w:rt><w:rubyBase><w:r><w:t>茶</w:t></w:r></w:rubyBase></w:ruby>"
+    assert read("a.docx", with_body(f"<w:p><w:r>{ruby}<w:ptab/><w:t>30</w:t></w:r></w:p>")).data == "茶\t30"
+
+
+def test_a_workbook_named_as_a_word_document_is_an_error(read, tools, workspace):
+    tools.call("table.write", {"path": "a.xlsx", "rows": [{"a": 1}]})
+    assert "is not a Word document" in read("a.docx", (workspace / "a.xlsx").read_bytes()).error
+
+
 def test_an_encoding_is_named_by_the_step_or_the_settings(read, tools_with, save):
     assert read("a.txt", "日报\r\n".encode("gbk"), encoding="GBK").data == "日报\n"
     assert "neither UTF-8 nor ascii" in read("b.txt", b"caf\xe9", encoding="ascii").error
