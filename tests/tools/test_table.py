@@ -37,10 +37,10 @@ def add_sheet(book, *rows, name=None):
     return sheet
 
 
-def replace_in_sheet(old, new):
+def replace_in_sheet(old, new, part="worksheets"):
     with zipfile.ZipFile(io.BytesIO(Path("a.xlsx").read_bytes())) as before, zipfile.ZipFile("a.xlsx", "w") as after:
         for name in before.namelist():
-            after.writestr(name, before.read(name).replace(old, new) if "worksheets" in name else before.read(name))
+            after.writestr(name, before.read(name).replace(old, new) if part in name else before.read(name))
 
 
 @pytest.mark.parametrize(
@@ -58,6 +58,8 @@ def replace_in_sheet(old, new):
         (7, '"No. "000', "No. 007"),
         (0.125, "0.0%", "12.5%"),
         (0.125, 9, "13%"),
+        (0.12345, "0.##%", "12.35%"),
+        (0.5, "0.0#%", "50.0%"),
         (5, '0"%"', 5),
         (True, "General", True),
         (date(2026, 3, 1), "d/m/yy", "2026-03-01"),
@@ -93,6 +95,21 @@ def test_a_formula_gives_its_stored_result_and_must_have_one(book, read):
     assert read().data == [{"sum": 3, "ratio": "#DIV/0!"}]
     replace_in_sheet(b"<v>3</v>", b"<v/>")
     assert "the formula in cell A2 of the sheet `Sheet1` in `a.xlsx` has no stored result" in read().error
+
+
+@pytest.mark.parametrize(("stored", "seen"), [(b"><f>1-1</f><v>0</v>", 0), (b' t="str"><f>T(1)</f><v></v>', "")])
+def test_a_result_of_zero_or_nothing_counts_only_if_the_workbook_was_calculated(stored, seen, book, read):
+    with book:
+        add_sheet(book, ["a", "b"], [1, "=1-1"])
+    replace_in_sheet(b"><f>1-1</f><v>0</v>", stored)
+    assert "the formula in cell B2 of the sheet `Sheet1` in `a.xlsx` has no stored result" in read().error
+    replace_in_sheet(b' fullCalcOnLoad="1"', b"", part="workbook.xml")  # as Excel saves it
+    assert read().data == [{"a": 1, "b": seen}]
+
+
+@pytest.mark.parametrize("separator", [";", "\t", "|"])
+def test_a_comma_in_a_name_is_not_taken_for_the_separator(separator):
+    assert from_csv("item;Price, EUR\ntea;1,5\n".replace(";", separator)) == [{"item": "tea", "Price, EUR": "1,5"}]
 
 
 def test_an_id_that_excel_has_spoilt_is_an_error(book, read):

@@ -46,6 +46,8 @@ def read_grid(text: str, source: str, first_line: int = 1, usual: str = ",") -> 
 
 def _separator(start: str, usual: str) -> str:
     header = re.sub(r'"[^"]*"', "", re.sub(r"\A\s*\n", "", start)).partition("\n")[0]
+    if re.search(r"[;\t|]", header):  # then a comma before a space is a part of a name, as in `Price, EUR`
+        header = header.replace(", ", " ")
     separator = usual if usual == "\t" and usual in header else max(usual + ",;\t", key=header.count)
     return separator if separator in header or "|" not in header else "|"
 

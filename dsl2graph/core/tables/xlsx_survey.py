@@ -6,15 +6,12 @@ few kilobytes could end the process in that way, so the sheet is measured first.
 
 import posixpath
 import re
-from collections.abc import Callable
 from functools import lru_cache
-from xml.parsers import expat
 from zipfile import ZipFile
 
 from dsl2graph.core.files import Unreadable
+from dsl2graph.core.office_xml import Attributes, scan
 from dsl2graph.core.tables.rows import CELLS, CHARACTERS
-
-Attributes = dict[str, str]
 
 # A workbook does not spell out the built-in formats. These are the ones that change how a value is read.
 _BUILT_IN = {"9": "0%", "10": "0.00%", "11": "0.00E+00", "22": "m/d/yy h:mm", "48": "##0.0E+0"}
@@ -31,6 +28,7 @@ class Survey:
     def __init__(self, archive: ZipFile) -> None:
         self.archive = archive
         self.counts_from_1904 = False
+        self._is_calculated = True
         self._parts: dict[str, str] = {}  # of each sheet, by its name
         self._formats: list[str] = []  # by style
         self._text_lengths: list[int] = []  # of the shared strings
@@ -39,8 +37,8 @@ class Survey:
         self._read_shared_strings()
 
     def sheet(self, name: str, source: str) -> "Sheet":
-        sheet = Sheet(source, self._formats, self._text_lengths)
-        self._scan(self._parts[name], sheet.start, sheet.text, sheet.end)
+        sheet = Sheet(source, self._formats, self._text_lengths, self._is_calculated)
+        scan(self.archive, self._parts[name], sheet.start, sheet.text, sheet.end)
         return sheet
 
     def _read_sheet_names(self) -> None:
@@ -51,12 +49,14 @@ class Survey:
                 targets[attributes["Id"]] = posixpath.normpath(posixpath.join("/xl", attributes["Target"]))[1:]
             elif tag == "workbookPr" and "date1904" in attributes:
                 self.counts_from_1904 = attributes["date1904"] in ("1", "true")
+            elif tag == "calcPr":  # a program that cannot calculate asks Excel to, as it opens the file
+                self._is_calculated = attributes.get("fullCalcOnLoad") not in ("1", "true")
             elif tag == "sheet":
                 link = next((value for key, value in attributes.items() if key.endswith(":id")), "")
                 self._parts[attributes["name"]] = targets.get(link, "")
 
-        self._scan("xl/_rels/workbook.xml.rels", start)
-        self._scan("xl/workbook.xml", start)
+        scan(self.archive, "xl/_rels/workbook.xml.rels", start)
+        scan(self.archive, "xl/workbook.xml", start)
 
     def _read_styles(self) -> None:
         codes, section = dict(_BUILT_IN), ""
@@ -70,7 +70,7 @@ class Survey:
             elif (section, tag) == ("cellXfs", "xf"):
                 self._formats.append(codes.get(attributes.get("numFmtId", ""), ""))
 
-        self._scan("xl/styles.xml", start)
+        scan(self.archive, "xl/styles.xml", start)
 
     def _read_shared_strings(self) -> None:
         def start(tag: str, attributes: Attributes) -> None:
@@ -81,36 +81,18 @@ class Survey:
             if self._text_lengths:
                 self._text_lengths[-1] += len(piece)
 
-        self._scan("xl/sharedStrings.xml", start, text)
-
-    def _scan(
-        self,
-        part: str,
-        start: Callable[[str, Attributes], None],
-        text: Callable[[str], None] | None = None,
-        end: Callable[[str], None] | None = None,
-    ) -> None:
-        parser = expat.ParserCreate()
-        parser.StartElementHandler = lambda tag, attributes: start(tag.rpartition(":")[2], attributes)
-        parser.CharacterDataHandler, parser.EndElementHandler, parser.buffer_text = text, end, True
-        parser.StartDoctypeDeclHandler = _refuse_doctype
-        for name in self.archive.namelist():
-            if name.replace("\\", "/").lower() == part.lower():
-                with self.archive.open(name) as file:
-                    while chunk := file.read(4_000_000):
-                        parser.Parse(chunk)
-                parser.Parse(b"", True)
-                return
+        scan(self.archive, "xl/sharedStrings.xml", start, text)
 
 
 class Sheet:
     """Follows a sheet's XML, tag by tag. Rows and columns count from 1."""
 
-    def __init__(self, source: str, formats: list[str], text_lengths: list[int]) -> None:
+    def __init__(self, source: str, formats: list[str], text_lengths: list[int], is_calculated: bool) -> None:
         self.has_values = False
         self.formats: dict[int, dict[int, str]] = {}  # by row and column
         self._source, self._style_formats, self._text_lengths = source, formats, text_lengths
         self._row = self._column = self._last_row = self._last_column = self._characters = 0
+        self._is_calculated = is_calculated  # if not, a result of 0 or empty text only holds the place of one
         self._tag = ""
         self._cell: Attributes = {}
         self._awaits_result = False
@@ -129,8 +111,9 @@ class Sheet:
             self._awaits_result = True
 
     def text(self, piece: str) -> None:
-        if self._tag == "v":
-            self._awaits_result = False
+        if self._tag in ("v", "t"):
+            if self._is_calculated or piece not in ("0", "0.0"):
+                self._awaits_result = False
             if self._cell.get("t") == "s":
                 self._characters += self._text_lengths[int(piece)]
                 if self._characters > CHARACTERS:
@@ -138,7 +121,7 @@ class Sheet:
 
     def end(self, tag: str) -> None:
         self._tag = ""
-        if tag == "c" or tag.endswith(":c"):
+        if tag == "c":
             if self._awaits_result:
                 raise Unreadable(
                     f"the formula in cell {self._cell.get('r', '')} of {self._source} has no stored result; "
@@ -148,8 +131,8 @@ class Sheet:
 
     def _add_value(self) -> None:
         self.has_values = True
-        if self._cell.get("t") in ("str", "inlineStr"):  # a formula's result may be empty text
-            self._awaits_result = False
+        if self._awaits_result and self._is_calculated and self._cell.get("t") in ("str", "inlineStr"):
+            self._awaits_result = False  # the result may be empty text
         if self._row > self._last_row or self._column > self._last_column:
             self._last_row, self._last_column = max(self._row, self._last_row), max(self._column, self._last_column)
             if self._last_row * self._last_column > CELLS:
@@ -165,7 +148,3 @@ class Sheet:
 @lru_cache(1024)
 def _column_number(letters: str) -> int:
     return sum((ord(letter) - ord("A") + 1) * 26**n for n, letter in enumerate(reversed(letters.upper())))
-
-
-def _refuse_doctype(*_: object) -> None:
-    raise ValueError("it has a DOCTYPE")  # whose entities could expand without bound

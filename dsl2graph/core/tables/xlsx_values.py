@@ -3,6 +3,7 @@
 import re
 from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Decimal
+from functools import lru_cache
 from typing import Any
 
 from python_calamine import CellError
@@ -26,8 +27,7 @@ def seen_value(value: Any, number_format: str, counts_from_1904: bool) -> Any:
         return value
     if isinstance(value, CellError):
         return value.value
-    shown = _DECORATION.sub("", number_format).partition(";")[0]
-    codes = _LITERAL.sub("", shown).lower()
+    shown, codes = _parts_of(number_format)
     if isinstance(value, int | float):
         if not codes.startswith(("yyyy", "h:")):
             return _number(value, shown, codes)
@@ -40,19 +40,35 @@ def seen_value(value: Any, number_format: str, counts_from_1904: bool) -> Any:
     return _moment(value, shows_day="y" in codes or "d" in codes, shows_time="h" in codes)
 
 
+@lru_cache(256)
+def _parts_of(number_format: str) -> tuple[str, str]:
+    """The format of a positive number, and the same without its literal text."""
+    shown = _DECORATION.sub("", number_format).partition(";")[0]
+    return shown, _LITERAL.sub("", shown).lower()
+
+
 def _number(value: float, shown: str, codes: str) -> Any:
-    rounded = Decimal(f"{value:.{DIGITS}g}")  # so that 0.1 + 0.2 is 0.3
+    digits = f"{value:.{DIGITS}g}"  # so that 0.1 + 0.2 is 0.3
+    rounded = float(digits)
     if abs(value) >= 10**DIGITS:
         if "e+" not in codes:
             raise LostDigits
-        return float(rounded)
+        return rounded
     if "%" in codes:
-        decimals = min(codes.partition(".")[2].count("0"), 10)
-        return f"{(rounded * 100).quantize(Decimal(10) ** -decimals, ROUND_HALF_UP)}%"
-    if rounded != int(rounded):
-        return float(rounded)
+        return _percentage(Decimal(digits), codes.partition(".")[2][:10])
+    if not rounded.is_integer():
+        return rounded
     is_id = value >= 0 and codes.count("0") > 1 and _ID_FORMAT.fullmatch(shown)
     return _padded(int(rounded), shown, codes.count("0")) if is_id else int(rounded)
+
+
+def _percentage(number: Decimal, decimals: str) -> str:
+    """Of the format's `decimals`, a 0 is always shown, and a # or a ? only if it is needed."""
+    always = decimals.count("0")
+    at_most = always + decimals.count("#") + decimals.count("?")
+    rounded = (number * 100).quantize(Decimal(10) ** -at_most, ROUND_HALF_UP)
+    whole, _, fraction = f"{rounded:f}".partition(".")
+    return f"{whole}.{fraction.rstrip('0').ljust(always, '0')}".removesuffix(".") + "%"
 
 
 def _padded(number: int, shown: str, places: int) -> str:

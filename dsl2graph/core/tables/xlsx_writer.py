@@ -44,7 +44,8 @@ def workbook_bytes(grid: Iterable[list[Any]]) -> bytes:
             if len(header := header or values) > COLUMNS:
                 raise Unwritable(f"a sheet may have at most {COLUMNS:,} columns")
             for column, value in enumerate(values):
-                if not (text := well_formed(to_text(value))):
+                # A number's text only gives its width, and `str` is much the quicker.
+                if not (text := str(value) if isinstance(value, int | float) else well_formed(to_text(value))):
                     continue
                 if len(text) > CELL_CHARACTERS // 2 and len(text.encode("utf-16-le")) // 2 > CELL_CHARACTERS:
                     raise Unwritable(
