@@ -215,6 +215,21 @@ def test_a_post_follows_a_page_that_has_moved(tools, site, status, location, is_
     assert not is_sent_again or second.headers["Content-Type"] == "application/json"
 
 
+def test_a_post_survives_several_kinds_of_redirect(tools, site):
+    site.pages["/"] = 308, {"Location": "/old"}, b""
+    site.pages["/old"] = 301, {"Location": "/new"}, b""
+    assert tools.call("http.post", {"url": site.url(), "json": {"order": 1}}).ok
+    assert [json.loads(each.body) for each in site.seen] == [{"order": 1}] * 3
+
+
+@pytest.mark.parametrize("status", [301, 307])
+def test_a_body_keeps_its_type_on_another_host(tools, site, status):
+    site.pages["/"] = status, {"Location": site.url("/new", host="other.test")}, b""
+    headers = {"content-type": "application/xml", "X-Key": "1"}
+    assert tools.call("http.request", {"method": "POST", "url": site.url(), "body": "<a/>", "headers": headers}).ok
+    assert site.seen[1].headers.get_all("Content-Type") == ["application/xml"] and "X-Key" not in site.seen[1].headers
+
+
 @pytest.mark.parametrize("query", ["q=%D6%D0%CE%C4", "wsdl", "sig=a%20b,c", "a=1&a=2"])
 def test_params_leave_the_urls_own_query_alone(tools, site, query):
     assert get(tools, site.url(f"/s?page=0&{query}"), params={"page": 1}).ok

@@ -67,6 +67,10 @@ def test_unclosed_tags_do_not_lose_the_end_of_a_page(read):
     assert "Line 399 " in read(HTML, page).data["text"]
 
 
+def test_a_page_that_starts_with_much_punctuation_does_not_hang(read):
+    assert read(HTML, article("Rule", "=" * 300_000 + " The end.")).data["text"].endswith("The end.")
+
+
 def test_the_rules_of_http_get_hold(read):
     assert "404 Not Found" in read(HTML, "gone", 404).error
     assert "private address" in read(HTML, "", host="inside.test").error

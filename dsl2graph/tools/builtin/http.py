@@ -21,7 +21,7 @@ from dsl2graph.core.quotas import passing_fault
 from dsl2graph.core.settings import Project
 from dsl2graph.core.values import to_text
 from dsl2graph.errors import CallError, SetupError, describe, printable
-from dsl2graph.tools.builtin.transport import GuardedTransport
+from dsl2graph.tools.builtin.transport import GuardedTransport, encoded_headers
 
 SECONDS = 30
 BODY_BYTES = 10_000_000
@@ -97,9 +97,14 @@ def _built(client: httpx.Client, asked: Request) -> httpx.Request:
         content, kind = _urlencoded(asked.form), "application/x-www-form-urlencoded"
     elif asked.body is not None:
         content, kind = asked.body, "text/plain; charset=utf-8"
+    elif asked.json is not None:
+        content, kind = None, "application/json"
     else:
-        return client.build_request(asked.method, url, json=asked.json)
-    return client.build_request(asked.method, url, content=content, headers={"Content-Type": kind})
+        return client.build_request(asked.method, url)
+    # Unlike the step's other headers, the body's type goes wherever the body is redirected.
+    own = {name: value for name, value in (asked.headers or {}).items() if name.lower() == "content-type"}
+    headers = encoded_headers(own) or {b"Content-Type": kind.encode()}
+    return client.build_request(asked.method, url, content=content, json=asked.json, headers=headers)
 
 
 def _urlencoded(values: dict[str, Any]) -> str:
@@ -137,7 +142,7 @@ def _redirected(request: httpx.Request, status: int, proposed: httpx.Request) ->
         return proposed
     headers = proposed.headers
     return httpx.Request(
-        request.method, proposed.url, headers=headers, content=request.content, extensions=request.extensions
+        request.method, proposed.url, headers=headers, content=request.read(), extensions=request.extensions
     )
 
 

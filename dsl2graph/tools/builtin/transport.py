@@ -63,14 +63,14 @@ class GuardedTransport(httpx.BaseTransport):
         url, headers = request.url, httpx.Headers(request.headers)
         self._first = self._first or url
         if url.netloc == self._first.netloc and url.scheme in (self._first.scheme, "https"):
-            headers.update(_encoded(self._own_headers))
+            headers.update(encoded_headers(self._own_headers))
         # A wildcard or a range may cover public hosts, so only a host's own entry lets a token go unencrypted.
         is_listed = any(name in self._project.allowed_hosts for name in host.spellings)
         for name in host.spellings:
             if name in self._project.headers and url.scheme == "http" and not is_listed:
                 raise CallError(f"the project's headers for `{name}` are sent only over https", "never")
             attached = self._project.headers.get(name, {}).items()
-            headers.update(_encoded({key: self.tokens.fill(value, f"`{name}`") for key, value in attached}))
+            headers.update(encoded_headers({key: self.tokens.fill(value, f"`{name}`") for key, value in attached}))
         return headers
 
     def _resolve(self, host: Host) -> list[str]:
@@ -93,7 +93,7 @@ class GuardedTransport(httpx.BaseTransport):
         return transport.handle_request(sent)
 
 
-def _encoded(headers: dict[str, Any]) -> dict[bytes, bytes]:
+def encoded_headers(headers: dict[str, Any]) -> dict[bytes, bytes]:
     texts = {name: to_text(value).strip() for name, value in headers.items() if value is not None}
     for name, text in texts.items():
         if name.lower() in _SET_BY_THE_CLIENT or not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):

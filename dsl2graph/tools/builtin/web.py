@@ -16,7 +16,7 @@ MOST_TAGS = 50_000  # the time that extraction takes grows with these, and it ca
 _HEADERS = {"Accept": "text/html, text/plain;q=0.9, */*;q=0.5", "User-Agent": "Mozilla/5.0 (compatible; dsl2graph)"}
 # All that a page says before its scripts have run.
 _PLACEHOLDER = re.compile(
-    r"\W*(loading|加载中|正在加载)?\W*|.{0,120}(enable|requires?|without|启用|开启) ?javascript.{0,120}",
+    r"\W*+(loading|加载中|正在加载)?\W*|.{0,120}(enable|requires?|without|启用|开启) ?javascript.{0,120}",
     re.IGNORECASE | re.DOTALL,
 )
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # which lxml cannot hold
