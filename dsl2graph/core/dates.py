@@ -13,7 +13,7 @@ WEEKDAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "
 
 _LONGEST = 80  # characters
 _MONTH_NUMBERS = {word.lower(): n for n, name in enumerate(MONTHS, 1) for word in (name, name[:3])} | {"sept": 9}
-_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? | ?\(?(星期|周)[一二三四五六日天]\)?")
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? |,? ?\(?(星期|周)[一二三四五六日天]\)?")
 _DAYS = [
     r"(?P<year>\d{4}) ?[-/.年] ?(?P<month>\d\d?) ?[-/.月] ?(?P<day>\d\d?)(?!\d) ?[日号]?",
     r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)(?!\d)",
@@ -21,10 +21,17 @@ _DAYS = [
     r"(?P<month>[a-z]+)\.? (?P<day>\d\d?)(st|nd|rd|th)?,? (?P<year>\d{4})(?!\d)",
     r"(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d{4})(?!\d)",
 ]
+# The hours that each part of the day can mean. 晚上12点 is left out, since it could be on either of two days.
+_HOURS = {
+    **dict.fromkeys(["am", "上午", "早上", "凌晨"], range(12)),
+    **dict.fromkeys(["pm", "下午"], range(12, 24)),
+    "中午": range(11, 14),
+    "晚上": range(17, 24),
+}
 _TIME = (
-    r"(t|,? |,? at )?(?P<half_before>上午|下午)? ?(?P<hour>\d\d?)"
-    r"([:点时]((?P<minute>\d\d)([:分]((?P<second>\d\d)(\.(?P<fraction>\d+))?秒?)?)?)?|(?= ?[ap]m))"
-    r" ?(?P<half_after>[ap]m)? ?(?P<offset>z|utc|gmt|[-+]\d\d(:?\d\d)?)?"
+    r"(t|,? ?|,? at )(?P<part_before>上午|早上|凌晨|下午|中午|晚上)? ?(?P<hour>\d\d?)"
+    r"([:点时]((?P<minute>\d\d|\d(?=分))([:分]((?P<second>\d\d)(\.(?P<fraction>\d+))?秒?)?)?|(?P<half>半)|整)?"
+    r"|(?= ?[ap]m)) ?(?P<part_after>[ap]m)? ?(?P<offset>z|utc|gmt|[-+]\d\d(:?\d\d)?)?"
 )
 
 
@@ -71,9 +78,12 @@ def _day(parts: dict[str, str]) -> date:
 def _time(text: str) -> time:
     if found := re.fullmatch(_TIME, text):
         hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
-        if (half := found["half_before"] or found["half_after"]) and hour <= 12:
-            hour = hour % 12 + (12 if half in ("pm", "下午") else 0)
+        minute = 30 if found["half"] else minute
+        hours = _HOURS.get(found["part_before"] or found["part_after"])
+        if hours and hour <= 12:
+            hour = hour % 12 if hour % 12 in hours else hour % 12 + 12
         offset = "Z" if found["offset"] in ("z", "utc", "gmt") else found["offset"] or ""
         with suppress(ValueError):
-            return time.fromisoformat(f"{hour:02}:{minute:02}:{second:02}.{found['fraction'] or 0}{offset}")
+            if not hours or hour in hours:
+                return time.fromisoformat(f"{hour:02}:{minute:02}:{second:02}.{found['fraction'] or 0}{offset}")
     raise NotADate("is not a date and a time; write one like 2026-08-14 09:30")

@@ -1,14 +1,19 @@
 """Regular expressions, for filters and for fields. RE2 never backtracks, so no pattern can make a run hang."""
 
 import re
+import sys
 import time
+from array import array
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from dsl2graph.core import limits
 
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\.", re.DOTALL)
+# Quoted text, a class in brackets, or an escape.
+_PIECE = re.compile(r"\\Q.*?(?:\\E|\Z)|\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]|\\.", re.DOTALL)
+_SHORTHANDS = r"\w", r"\W", r"\d", r"\D", r"\s", r"\S"
 # By how RE2's message starts.
 _HINTS = {
     r"invalid (perl operator|named capture group): \(\?<?[=!]": (
@@ -17,6 +22,7 @@ _HINTS = {
     r"invalid escape sequence: \\[1-9]|invalid perl operator: \(\?P": "a pattern cannot refer back to a group",
     r"invalid escape sequence: \\Z": r"write `\z` or `$` for the end",
     "invalid repetition size": "a count in braces can be at most 1000",
+    "pattern too large": r"write a smaller count in braces, or a narrower class, such as `[a-z]` for `\w`",
     "missing|unexpected|no argument": "to match such a character itself, put a backslash before it",
 }
 
@@ -28,8 +34,8 @@ class BadPattern(ValueError):
 
 
 @lru_cache(maxsize=128)
-def compiled(pattern: str) -> Any:
-    """Raises BadPattern."""
+def compiled(pattern: str, unicode: bool = False) -> Any:
+    r"""With `unicode`, `\w`, `\d` and `\s` know every script, and not only ASCII. Raises BadPattern."""
     import re2
 
     if len(pattern) > limits.CODE_CHARACTERS:
@@ -39,16 +45,31 @@ def compiled(pattern: str) -> Any:
     # Python and JSON Schema write `\u4e00` for RE2's `\x{4e00}`.
     spelled = _ESCAPE.sub(lambda escape: rf"\x{{{escape[1]}}}" if escape[1] else escape[0], pattern)
     try:
-        return re2.compile(spelled, options)
+        program = re2.compile(spelled, options)  # first as written, so that an error quotes that
+        return re2.compile(_PIECE.sub(_widened, spelled), options) if unicode else program
     except re2.error as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
         hint = next((hint for start, hint in _HINTS.items() if re.match(start, reason)), "")
         raise BadPattern(f"the pattern is not valid ({reason[:100]})", hint) from None
 
 
-def matches(pattern: str, text: str) -> Iterator[Any]:
+def _widened(piece: re.Match[str]) -> str:
+    if piece[0].startswith("["):
+        return _ESCAPE.sub(lambda escape: _ranges(escape[0]) if escape[0] in _SHORTHANDS else escape[0], piece[0])
+    return f"[{_ranges(piece[0])}]" if piece[0] in _SHORTHANDS else piece[0]
+
+
+@cache
+def _ranges(shorthand: str) -> str:
+    """All the characters that Python means by it, written for use within brackets."""
+    codes = array("I", range(sys.maxunicode + 1))  # a tenth of the memory that joining the characters takes
+    runs = re.finditer(f"{shorthand}+", codes.tobytes().decode("utf-32", "surrogatepass"))
+    return "".join(rf"\x{{{run.start():x}}}-\x{{{run.end() - 1:x}}}" for run in runs)
+
+
+def matches(pattern: str, text: str, unicode: bool = False) -> Iterator[Any]:
     """Each match in turn. Raises BadPattern where the work would pass a limit."""
-    program = compiled(pattern)
+    program = compiled(pattern, unicode=unicode)
     if program.programsize * len(text) > limits.PATTERN_STEPS:
         raise BadPattern("the pattern is too large for a text this long", "simplify it, or split the text")
     # One search takes linear time, but with a pattern such as `a*b|a` each of many searches reads to the end.

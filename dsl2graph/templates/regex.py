@@ -45,7 +45,7 @@ def regex_replace(text: str, pattern: str, replacement: Any = "", count: int = 0
 
 def replacement_parts(pattern: str, replacement: str) -> list[str | int]:
     """Its plain pieces, and the number of each group that it names."""
-    program, parts, end = patterns.compiled(pattern.translate(_AS_TYPED)), list[str | int](), 0
+    program, parts, end = patterns.compiled(pattern.translate(_AS_TYPED), unicode=True), list[str | int](), 0
     for reference in _REFERENCE.finditer(replacement):
         parts.append(replacement[end : reference.start()])
         end = reference.end()
@@ -61,7 +61,7 @@ def replacement_parts(pattern: str, replacement: str) -> list[str | int]:
 
 def _matches(pattern: str, text: str) -> Iterator[Any]:
     allow(len(text))  # RE2 works on a copy
-    return patterns.matches(pattern.translate(_AS_TYPED), text)
+    return patterns.matches(pattern.translate(_AS_TYPED), text, unicode=True)
 
 
 def _found(match: Any) -> Any:

@@ -50,6 +50,7 @@ def test_inputs_that_fit(field, given, expected):
     [
         ("{type: integer, minimum: 1}", {"x": 0}, "`x` must be at least 1, not 0"),
         ("{maximum: 0.5}", {"x": "0.6"}, "`x` must be at most 0.5, not 0.6"),
+        (r"{pattern: '^\d+$'}", {"x": "１２"}, "must match the pattern"),
         ("{pattern: '^A$'}", {"x": "A\n"}, "must match the pattern"),
         ("{format: date}", {"x": "3/4/2026"}, "day or the month first"),
         ("{format: date}", {"x": "2026-08-14 09:30"}, "has a time of day"),

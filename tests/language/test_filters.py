@@ -40,6 +40,24 @@ def test_times_are_shown_in_the_projects_zone(written):
 
 
 @pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        *[("下午3点半", "15:30"), ("9点5分", "09:05"), ("晚上8点", "20:00"), ("晚上20:15", "20:15")],
+        *[("凌晨12点", "00:00"), ("早上7点整", "07:00"), ("中午12点", "12:00"), ("中午1点", "13:00")],
+        *[("，星期五", "00:00"), ("，周五，上午9点", "09:00")],
+    ],
+)
+def test_times_in_chinese(written, expected):
+    assert value("x | date('%F %H:%M')", f"2026年8月14日{written}") == f"2026-08-14 {expected}"
+
+
+@pytest.mark.parametrize("written", ["晚上12点", "晚上1点", "13:00 am", "9:5"])
+def test_an_unclear_time_is_refused(written):
+    with pytest.raises(dsl2graph.StepError, match="is not a date and a time"):
+        value("x | date", f"2026-08-14 {written}")
+
+
+@pytest.mark.parametrize(
     ("expression", "x", "expected"),
     [
         ("x | date('%Y年%-m月%-d日 %a %-I%p %V 100%%')", "2026-01-05", "2026年1月5日 Mon 12AM 02 100%"),
@@ -55,7 +73,14 @@ def test_times_are_shown_in_the_projects_zone(written):
         ("x | date_add(minutes=10)", "2026-10-25T02:30+01:00", "2026-10-25T02:40:00+01:00"),
         (r"x | regex_search('\\b\\d+\\b')", "订单123号", "123"),
         (r"x | regex_search('\b[0-9]+\b')", "a1 22", "22"),
-        (r"x | regex_search('\\w') is not null", "订单", False),
+        (r"x | regex_findall('\\w+')", "订单_1，café", ["订单_1", "café"]),
+        (r"x | regex_findall('\\d+')", "１２元3角", ["１２", "3"]),
+        (r"x | regex_replace('\\s+', ' ')", "甲\u3000\xa0乙\n丙", "甲 乙 丙"),
+        (r"x | regex_replace('[^\\w\\s]')", "你好， 世界！😀", "你好 世界"),
+        (r"x | regex_replace('[\\W_]')", "你_好！😀", "你好"),
+        (r"x | regex_findall('[^\\W\\d]+|\\D\\S')", "订单１，号", ["订单", "，号"]),
+        (r"x | regex_findall('[]\\d[:upper:]-]+')", "a]１B-c", ["]１B-"]),
+        (r"x | regex_findall('\\Q[\\d\\E\\d|\\\\w')", r"[\d１ \w", [r"[\d１", r"\w"]),
         ("x | regex_search('(a)(b)?')", "a", ["a", None]),
         ("x | regex_search('(?P<n>[0-9]+)(?P<unit>.)')", "共3件", {"n": "3", "unit": "件"}),
         (r"x | regex_findall('\\p{Han}+')", "订单1号", ["订单", "号"]),
@@ -113,6 +138,8 @@ def test_many_searches_that_each_read_to_the_end_are_stopped(monkeypatch):
     [
         ("x | regex_search('(?<=a)b')", "no look-ahead or look-behind"),
         ("x | map('regex_findall', 'a(?!b)')", "no look-ahead or look-behind"),
+        (r"x | regex_search('(\\w')", r"missing \): \(.w\)"),
+        (r"x | regex_search('\\w{1,1000}')", "write a smaller count"),
         (r"x | regex_search('(a)\1')", "cannot refer back"),
         (r"x | regex_replace('a', '\\1')", "no group `1`"),
         ("x | date('YYYY-MM-DD')", "write one like '%Y"),
