@@ -26,3 +26,7 @@ scenarios:
       runs: {add_problem: 1, add_row: 1, save: 1}
       outputs:
         rows: {$contains: is not a picture or a PDF}
+  - name: an empty folder writes nothing
+    tools: {file.list: []}
+    expect:
+      path: [find, has_scans]

@@ -7,6 +7,9 @@ nodes:
     tool: file.list
     params: {path: "{{ folder }}"}
     store_to: scans
+  - id: has_scans
+    condition: scans | length > 0
+    on_false: end  # so that an earlier spreadsheet is not replaced by an empty one
   - id: each_scan
     over: scans
     item_var: scan
