@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from dsl2graph.calls.identity import idempotency_key as idempotency_key
     from dsl2graph.compiler import compile as compile
     from dsl2graph.core.events import StepEvent as StepEvent
+    from dsl2graph.core.tokens import Token as Token
     from dsl2graph.models import OfflineChatModel as OfflineChatModel
     from dsl2graph.runs import Run as Run
     from dsl2graph.runs import Runner as Runner
+    from dsl2graph.runs.conversation import Conversation as Conversation
     from dsl2graph.tools import Tool as Tool
     from dsl2graph.tools import ToolRegistry as ToolRegistry
     from dsl2graph.tools import ToolResult as ToolResult
@@ -30,10 +32,12 @@ if TYPE_CHECKING:
 # These load on first use, so that `check` and `draw` do not wait for LangGraph.
 _MODULES = {
     "Agent": "agent",
+    "Conversation": "runs.conversation",
     "OfflineChatModel": "models",
     "Run": "runs",
     "Runner": "runs",
     "StepEvent": "core.events",
+    "Token": "core.tokens",
     "Tool": "tools",
     "ToolRegistry": "tools",
     "ToolResult": "tools",

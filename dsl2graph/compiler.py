@@ -16,6 +16,7 @@ from dsl2graph.flow.steps import Flow, ModelStep, ToolStep
 from dsl2graph.graph.assembly import assemble
 from dsl2graph.graph.bindings import Bindings, Callee
 from dsl2graph.graph.budgets import Prices
+from dsl2graph.graph.chat_graph import ChatGraph
 from dsl2graph.graph.compiled import Plan, WorkflowGraph
 from dsl2graph.models import Models, Override, replays_in_order
 from dsl2graph.optimize import Effects, optimized
@@ -35,13 +36,15 @@ def compile(
     store: BaseStore | None = None,
     workspace: str | os.PathLike[str] | None = None,
     optimize: bool = True,
-) -> WorkflowGraph:
+) -> WorkflowGraph | ChatGraph:
     """Check a workflow and make it a LangGraph graph. Raises WorkflowError or SetupError."""
     workflow = read(workflow)
     compiler = Compiler(workflow.project(workspace=workspace), model, tools, agents, store)
     flow = compiler.flow(workflow, optimize)
     for warning in compiler.warnings:
         logging.getLogger("dsl2graph").warning("%s", warning)
+    if flow.is_chat:
+        return ChatGraph.of(compiler.graph(flow), checkpointer=checkpointer, store=store)
     return compiler.graph(flow, checkpointer)
 
 

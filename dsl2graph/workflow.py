@@ -84,7 +84,8 @@ class Workflow(Drawable):
         """Every problem, sorted. Tools and agents are checked only against what is `available`."""
         found: list[Diagnostic] = []
         for file in self.files:
-            checked = problems_in(Subject(file.flow, available), file.sound) if file.flow else ()
+            in_chat = any(each.flow and each.flow.is_chat for each in (self.files[0], file))
+            checked = problems_in(Subject(file.flow, available, in_chat), file.sound) if file.flow else ()
             problems = [*file.problems, *checked]
             order = {path: number for number, path in enumerate(paths_in(file.data))} if file.data and problems else {}
             problems.sort(key=lambda each: order.get(each.place.path, 0))  # a dict has no lines to sort by

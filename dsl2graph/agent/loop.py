@@ -36,6 +36,7 @@ from dsl2graph.errors import CallError, SetupError, describe, suggest
 from dsl2graph.models import Model, ask, replays_in_order
 from dsl2graph.models.answers import fit, with_request
 from dsl2graph.models.attached import Content, tool_content
+from dsl2graph.models.history import earlier_messages
 from dsl2graph.models.reasoning import answer_in
 from dsl2graph.models.text_tools import as_text
 from dsl2graph.tools import ToolSpec
@@ -111,7 +112,7 @@ class AgentLoop:
         elif system is None:
             system = self.system or ""
         if not self.tools:
-            return await ask(self.model, [*_opening(system, examples), HumanMessage(task)], caller, schema)
+            return await ask(self.model, [*_opening(system, examples, caller), HumanMessage(task)], caller, schema)
         # The graph keeps a tally of its own in its state, so that it is whole after a pause.
         progress = Progress(replace(caller, tally=Tally()), at_once)
         given = start(task, schema) | State(system=system)
@@ -168,12 +169,14 @@ class AgentLoop:
             if isinstance(tool, AgentLoop):
                 definitions.append(definition(name, self._offered_as[name], tool.description, TASK_PARAMETERS))
             elif not (self.model.simulated and simulated.barred([tool], simulated.to_own_tools)):
-                definitions.append(definition(name, self._offered_as[name], tool.description, tool.parameters))
+                definitions.append(
+                    definition(name, self._offered_as[name], tool.description, tool.parameters_for_models)
+                )
         return definitions
 
     async def _think(self, state: State, progress: Progress) -> tuple[Update, Calls | None]:
         caller, schema = progress.caller, state["schema"]
-        opening = _opening(self.system if state["system"] is None else state["system"], state["examples"] or ())
+        opening = _opening(self.system if state["system"] is None else state["system"], state["examples"] or (), caller)
         messages = [*opening, *_with_all_results(state["messages"])]
         if schema:
             messages = with_request(messages, schema)
@@ -249,7 +252,8 @@ class AgentLoop:
             raise CallError(f"there is no tool `{name}`; {suggest(name, self._real_names)}".removesuffix("; "))
         if not isinstance(tool := self.tools[name], AgentLoop):
             # The model decides whether to try again.
-            return await call_tool(tool, call["arguments"], replace(caller, policy=replace(caller.policy, retries=0)))
+            arguments = {key: value for key, value in call["arguments"].items() if key not in tool.only_for_steps}
+            return await call_tool(tool, arguments, replace(caller, policy=replace(caller.policy, retries=0)))
         task = conform(call["arguments"], TASK_PARAMETERS, "the arguments")["task"]
         open_span(name, {"task": task}, {})
         try:
@@ -261,10 +265,11 @@ class AgentLoop:
         return answer
 
 
-def _opening(system: str | None, examples: Examples) -> list[BaseMessage]:
+def _opening(system: str | None, examples: Examples, caller: Caller) -> list[BaseMessage]:
     """What the model sees before the task."""
     shown = [message for user, answer in examples for message in (HumanMessage(user), AIMessage(answer))]
-    return [SystemMessage(system), *shown] if system else [*shown]
+    earlier = earlier_messages(() if caller.id.specialist else caller.history)
+    return [*([SystemMessage(system)] if system else []), *shown, *earlier]
 
 
 def _with_all_results(messages: Sequence[BaseMessage]) -> Iterator[BaseMessage]:

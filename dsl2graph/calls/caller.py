@@ -14,6 +14,7 @@ from dsl2graph.calls.stop import Stop
 from dsl2graph.calls.usage import Tally
 from dsl2graph.core.attachments import Attachment
 from dsl2graph.core.policy import Policy
+from dsl2graph.core.tokens import TokenStream
 
 
 @dataclass(slots=True)
@@ -28,6 +29,8 @@ class Caller:
     systems: Mapping[str, str] = field(default_factory=dict)  # each specialist's system prompt, filled in
     examples: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)  # likewise, its examples
     attachments: Mapping[str, Attachment] = field(default_factory=dict)  # the step's, by reference
+    tokens: TokenStream | None = None  # where somebody wants the model's text as it is written
+    history: Sequence[Sequence[str]] = ()  # the conversation's earlier turns
     tally: Tally = field(default_factory=Tally)
     meter: Meter | None = None
     reuse: Reuse | None = None  # a durable run's first link

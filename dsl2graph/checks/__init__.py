@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dsl2graph.checks import bindings, blocks, channels, models, names, queues, routes, types
+from dsl2graph.checks import bindings, blocks, channels, chat, models, names, queues, routes, types
 from dsl2graph.checks.subject import Available, Subject
 from dsl2graph.language.source import Problem
 
@@ -15,6 +15,7 @@ PATH_RULES = (
     routes.endless_loops,
     names.unset_names,
     names.null_values,
+    chat.paths_with_no_reply,
     blocks.branches_that_store_alike,
     blocks.passes_that_depend_on_each_other,
 )
@@ -40,6 +41,7 @@ RULES = (
     models.misspelt_models,
     models.examples_that_do_not_fit,
     models.unfit_attachments,
+    chat.chat_keys_without_effect,
     queues.steps_unfit_for_workers,
 )
 

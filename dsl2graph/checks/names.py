@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from dsl2graph.checks.subject import Subject, Use
+from dsl2graph.core.chat import MESSAGE, REPLY
 from dsl2graph.core.values import main_type
 from dsl2graph.errors import Speller
 from dsl2graph.flow.paths import Write
@@ -27,7 +28,8 @@ def unknown_names(subject: Subject) -> Iterator[Problem]:
             hint = f"write `steps['{dashed[step]}']`" if step in dashed else ids.suggest(step)
             yield error("unknown-step", place, f"there is no step `{step}`", hint, ("steps", step))
             continue
-        if _is_after_dash(subject, use):
+        is_the_reply = subject.flow.is_chat and use.site.step is None and read.key == REPLY  # which has its own rule
+        if is_the_reply or _is_after_dash(subject, use):
             continue
         meant = variables.nearest(read.key)
         hint = f"did you mean `{meant}`?" if meant else "declare it in `inputs`, or set it with `store_to`"
@@ -35,6 +37,8 @@ def unknown_names(subject: Subject) -> Iterator[Problem]:
             hint = f"write `data['{hyphenated[read.key]}']`, or use `_` in the name"
         elif read.key in ("step", "input", "nodes"):
             hint = "did you mean `inputs`?" if read.key == "input" else "did you mean `steps`?"
+        elif read.key == MESSAGE and not meant:
+            hint = f"{hint}, or add `chat: true`"
         elif read.key in steps:
             hint = f"write `steps.{read.key}.output`, or give that step `store_to: {read.key}`"
         elif read.use in ("compare", "test") and not meant and not read.literals:

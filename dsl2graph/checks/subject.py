@@ -51,6 +51,7 @@ class Use:
 class Subject:
     flow: Flow
     available: Available | None = None  # None while the workflow is only loaded
+    in_chat: bool = False  # it is a chat, or a chat calls it
 
     @property
     def steps(self) -> list[Step]:

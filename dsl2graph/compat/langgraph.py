@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Self
 
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._config import ensure_config
 from langgraph._internal._constants import (
@@ -17,6 +18,7 @@ from langgraph._internal._typing import MISSING
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver, PendingWrite
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.runtime import DEFAULT_RUNTIME, Runtime
 
 from dsl2graph.compat.serializer import with_exact_values
@@ -46,6 +48,32 @@ def runtime_of(config: RunnableConfig) -> Runtime[Any]:
 def detached_config(task: dict[str, str]) -> RunnableConfig:
     """For code that stands in for a task of a graph in another process."""
     return {"configurable": task | {CONFIG_KEY_RUNTIME: DEFAULT_RUNTIME}}
+
+
+def config_apart(config: RunnableConfig, namespace: str, saver: BaseCheckpointSaver[Any]) -> RunnableConfig:
+    """From a node's config, that of a subgraph which another task can resume.
+
+    What its models write stays out of the `messages` stream.
+    """
+    settings, callbacks = config["configurable"], config.get("callbacks")
+    kept = {key: value for key, value in settings.items() if not key.startswith(("__pregel", "checkpoint_"))}
+    kept |= {key: settings[key] for key in (CONFIG_KEY_TASK_ID, CONFIG_KEY_RUNTIME) if key in settings}
+    kept |= {"thread_id": settings.get("thread_id") or "none", "checkpoint_ns": namespace, CHECKPOINTER: saver}
+    if isinstance(callbacks, BaseCallbackManager):
+        callbacks = callbacks.copy()
+        for handler in _message_streams(config):
+            callbacks.remove_handler(handler)
+    return config | RunnableConfig(configurable=kept, callbacks=callbacks)
+
+
+def streams_messages(config: RunnableConfig) -> bool:
+    return bool(_message_streams(config))
+
+
+def _message_streams(config: RunnableConfig) -> list[StreamMessagesHandler]:
+    return [
+        each for each in getattr(config.get("callbacks"), "handlers", ()) if isinstance(each, StreamMessagesHandler)
+    ]
 
 
 def is_interrupt_without_graph(error: BaseException) -> bool:

@@ -12,6 +12,7 @@ WRAPPED_NESTING = 2 * NESTING + 10  # of values with what a run puts around them
 CALL_DEPTH = 20  # of sub-workflows
 DOCUMENT_DEPTH = 4 * NESTING  # a level of steps takes up to three levels of YAML
 
+MESSAGE_CHARACTERS = 1_000_000  # of a chat
 ATTACHMENTS = 500  # of one step
 ATTACHED_BYTES = 50_000_000  # likewise
 GIVEN_FILES = 1_000  # among one run's inputs

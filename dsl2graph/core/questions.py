@@ -10,9 +10,12 @@ from dsl2graph.core.values import BOOLEAN_WORDS, Mismatch, Schema, brief, confor
 REFUSED = "a person refused the call of"
 
 
-def ask_person(step: str, prompt: str, options: Sequence[Any] | None = None, schema: Schema | None = None) -> Any:
-    """Pause the run until a person gives an answer that fits."""
+def ask_person(
+    step: str, prompt: str, options: Sequence[Any] | None = None, schema: Schema | None = None, **details: Any
+) -> Any:
+    """Pause the run until a person gives an answer that fits. `details` are the other fields of a `Question`."""
     question = {"step": step, "prompt": prompt, "options": list(options) if options else None, "schema": schema}
+    question |= {name: value for name, value in details.items() if value is not None}
     answer = interrupt(question)
     # LangGraph keeps an answer for good, so raising here would fail every later resume too.
     while True:

@@ -26,7 +26,7 @@ def _model_details(step: ModelStep) -> list[str]:
     name = step.agent.model.name if step.agent.model else None
     lines = [f"agent {step.agent_id}" if step.agent_id else "agent"] if step.agent_id or step.agent.tools else []
     lines += [f"model {name}"] if name else []
-    return [*(lines or ["model"]), *(["with attachments"] if step.attach else [])]
+    return [*(lines or ["model"]), *["with attachments"] * bool(step.attach), *["with history"] * bool(step.history)]
 
 
 def _transform_details(step: Transform) -> list[str]:
@@ -66,7 +66,7 @@ LOOKS = {
         help="Pause until someone answers.",
         colour=PINK,
         shape=Shape(">%s]", "shape=note"),
-        details=lambda _: ["asks a person"],
+        details=lambda step: [f"asks {step.to or 'a person'}"],
     ),
     "condition": Look(
         label="Yes or no",

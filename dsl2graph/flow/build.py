@@ -12,6 +12,7 @@ from typing import Any
 
 from dsl2graph.core import files, limits
 from dsl2graph.flow.budget import budget_in
+from dsl2graph.flow.chat import as_chat
 from dsl2graph.flow.drafts import Drafts, Entry
 from dsl2graph.flow.inference import complete
 from dsl2graph.flow.layout import Layout
@@ -133,6 +134,7 @@ class Builder:
             place=root.place,
             places={key: node.place for key, node in nodes.items()},
         )
+        flow = as_chat(flow, nodes["chat"], problems) if "chat" in nodes else flow
         outputs = root.value.get("outputs")
         listed_outputs = [as_written(each) for each in outputs] if isinstance(outputs, list) else []
         return complete(flow, listed_outputs, problems)

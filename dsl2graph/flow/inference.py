@@ -71,7 +71,7 @@ def _is_input(read: Read) -> bool:
 def _with_fresh_keys(flow: Flow) -> Flow:
     """What only the body of an `over` loop sets belongs to one item, so the next pass must not see it."""
     stores = Counter(step.store_to for step in flow.body.all_steps)
-    carried = {*flow.inputs["properties"], *flow.lists, "output_dir"}
+    carried = {*flow.inputs["properties"], *flow.lists, *flow.remembered, "output_dir"}
 
     def with_fresh_keys(_: Step, loop: Step) -> Step:
         if not isinstance(loop, Loop) or not loop.over:

@@ -32,7 +32,7 @@ from dsl2graph.flow.template import Template
 
 # How a key got its value.
 #   unset: it has none yet
-#   given: it is an input, or an empty list to append to
+#   given: it is an input, an empty list to append to, or remembered from an earlier turn
 #   null: a step failed, and the failure was handled
 #   bound: it is a loop's item or index
 How = Literal["unset", "given", "stored", "appended", "null", "bound"]
@@ -87,7 +87,8 @@ class Paths:
         self._exposed: dict[Body, set[str]] = {}
         given = ["inputs", "output_dir", *flow.inputs["properties"], *flow.lists]
         given += ["run"] if flow.reads_run else []
-        for write in [*(Write(key, "given") for key in given), *self._possible_writes()]:
+        remembered = [Write(key, "given") for key in flow.remembered]  # or else unset, in the first turn
+        for write in [*(Write(key, "given") for key in given), *remembered, *self._possible_writes()]:
             self._register(Write(write.key, "unset"))
             self._register(write)
         self._nulls: dict[str, int] = defaultdict(int)  # by key: the null writes that a test of it allows for
@@ -96,7 +97,7 @@ class Paths:
             for key in [key for key in keys if Write(key, "null", step) in self._numbers]:
                 self._nulls[key] |= self._mask(keys) & self._by_how["null"]
         start = self._set(Write(key, "given") for key in given).apply(self._by_how["unset"])
-        self._visit(flow.body, start, ())
+        self._visit(flow.body, start | sum(map(self._bit, remembered)), ())
         self.sites += [Site(None, template, self.at_end.get(flow.body)) for template in (flow.outputs or {}).values()]
 
     def reaching(self, writes: int | None, key: str, *hows: How) -> Iterator[Write]:
@@ -107,6 +108,10 @@ class Paths:
         while found:
             yield self._writes[number := found.bit_length() - 1]
             found ^= 1 << number
+
+    def after(self, step: Step, label: str) -> int:
+        """The writes that leave a step by this link. Some path must reach the step."""
+        return self._along(step, label).apply(self.before[step])
 
     def of_key(self, writes: int, key: str) -> int:
         return writes & self._by_key.get(key, 0)

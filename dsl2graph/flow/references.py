@@ -69,6 +69,8 @@ def _follow(paths: Paths, writes: int | None, key: str, path: FieldPath) -> Iter
         if step is None:
             if key == "inputs" or key in paths.flow.inputs["properties"]:
                 yield Origin(paths.flow.inputs, path if key == "inputs" else (key, *path), is_input=True)
+            elif key in paths.flow.remembered and key not in paths.flow.lists:
+                yield Origin({}, path)
             elif key == "run" and paths.flow.reads_run:
                 yield Origin(RUN_FACTS, path)
             elif ITEM not in path[:1]:

@@ -130,7 +130,8 @@ class StepBuilder:
                     self.template(nodes["name"], "text") if "name" in nodes else Template(draft.id, "text", Place())
                 )
                 options = self.template(nodes["options"], "value") if keys.options else None
-                return Human(**common, prompt=prompt, options=options, schema=self._schema(nodes))
+                common["meanwhile"] = self.template(nodes["meanwhile"], "text") if "meanwhile" in nodes else None
+                return Human(**common, to=keys.to, prompt=prompt, options=options, schema=self._schema(nodes))
             case k.SubWorkflowKeys() if flow := self.load_workflow(nodes["workflow"]):
                 return SubWorkflow(**common, flow=flow, params=self._params(nodes))
         return None
@@ -154,6 +155,7 @@ class StepBuilder:
             "has_own_system": "system" in draft.nodes or "system_file" in draft.nodes,
             "has_own_examples": "examples" in draft.nodes,
             "prompt": prompt,
+            "history": keys.history,
             "attach": self.template(draft.nodes["attach"], "value") if "attach" in draft.nodes else None,
         }
         return ModelStep(**common, schema=schema, policy=self._policy(draft, keys))

@@ -137,6 +137,7 @@ class ModelStep(BaseStep):
 
     prompt: Template
     attach: Template | None = None
+    history: int = 0  # how many of a conversation's earlier turns it sees
     agent_id: str | None = None
     agent: AgentDefinition  # the step's own keys, over those of the agent that it names
     helpers: dict[str, AgentDefinition] = field(default_factory=dict)  # the agents among its tools, to any depth
@@ -145,6 +146,7 @@ class ModelStep(BaseStep):
     schema: Schema | None = None
     policy: Policy = field(default_factory=Policy)
     overlapped: bool = False  # set by the optimiser: the read-only calls of one round may run at once
+    streams_reply: bool = False  # set by the optimiser: its text is sure to start a chat's reply
 
     @property
     def has_subgraph(self) -> bool:
@@ -212,6 +214,8 @@ class Human(BaseStep):
     prompt: Template
     options: Template | None = None
     schema: Schema | None = None
+    to: str | None = None
+    meanwhile: Template | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -355,6 +359,8 @@ class Flow(Placed):
     max_concurrency: int | None = None
     max_visits: int = 25
     budget: Budget | None = None
+    is_chat: bool = False
+    remembered: tuple[str, ...] = ()  # the variables that last from turn to turn
     source: Source
 
     @cached_property
@@ -376,6 +382,11 @@ class Flow(Placed):
             return False
         templates = [*(template for step in steps for template in step.templates), *(self.outputs or {}).values()]
         return any(read.key == "run" for template in templates for read in template.reads)
+
+    @cached_property
+    def longest_history(self) -> int:
+        steps = [step for flow in self.all_flows for step in flow.body.all_steps]
+        return max((step.history for step in steps if isinstance(step, ModelStep)), default=0)
 
     @cached_property
     def size(self) -> int:

@@ -12,6 +12,7 @@ from dsl2graph.core.attachments import attachments_for
 from dsl2graph.core.concurrency import Work, call_briefly
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.questions import ask_person
+from dsl2graph.core.tokens import TokenStream
 from dsl2graph.core.values import Schema, conform, to_text
 from dsl2graph.flow.steps import (
     DEFAULT,
@@ -27,6 +28,7 @@ from dsl2graph.flow.steps import (
 )
 from dsl2graph.graph.bindings import Callee, Request
 from dsl2graph.graph.reports import StepReporter
+from dsl2graph.graph.run_names import history_in
 from dsl2graph.graph.state import Scope
 from dsl2graph.graph.step_runner import Action, announce, position
 from dsl2graph.models.structured import WRAPPER, is_plain_text
@@ -67,7 +69,8 @@ def human(step: Human) -> Action:
             raise ExpressionError(f"`options` needs a list with something in it, not {described(options)}")
         if event:
             event.prompt = prompt
-        return ask_person(step.id, prompt, options, step.schema)
+        meanwhile = step.meanwhile.evaluate(scope) if step.meanwhile else None
+        return ask_person(step.id, prompt, options, step.schema, to=step.to, meanwhile=meanwhile)
 
     return run
 
@@ -82,13 +85,24 @@ def model(step: ModelStep, callee: Callee, workspace: Workspace) -> Action:
             filled["examples"] = _examples(step.agent, scope, step.schema)
         if shown := {name: _examples(agent, scope) for name, agent in step.helpers.items() if agent.examples}:
             filled["helper_examples"] = shown
+        if step.history and (turns := history_in(scope)[-step.history :]):
+            filled["history"] = turns
+        driver, is_the_reply = scope.frame.run.driver, step.streams_reply and not scope.frame.blocks
+        if driver.on_token and (is_the_reply or not driver.streams_only_reply):
+            caller.tokens = TokenStream(driver.on_token, step.id, str(caller.id.position))
         if step.attach:
             attached = await call_briefly(attachments_for, step.attach.evaluate(scope), workspace.readable)
             caller.attachments = {each.reference: each for each in attached}
             filled["attachments"] = [each.block() for each in attached]
         return filled
 
-    return _call(step, request, callee)
+    async def answer(request: Request, caller: Caller) -> Any:
+        output = await callee(request, caller)
+        if caller.tokens and is_plain_text(step.schema):  # a worker's answer, or a reused one, comes whole
+            caller.tokens.finish(to_text(output))
+        return output
+
+    return _call(step, request, answer)
 
 
 def _examples(agent: AgentDefinition, scope: Scope, schema: Schema | None = None) -> list[list[str]]:

@@ -11,6 +11,7 @@ from dsl2graph.graph.bindings import Bindings, Callee
 from dsl2graph.graph.bodies import Program
 from dsl2graph.graph.boundary import outputs_of
 from dsl2graph.graph.overlap import overlap
+from dsl2graph.graph.run_names import turn_outputs
 from dsl2graph.graph.stages import Stage
 from dsl2graph.graph.state import OUTPUTS, Scope
 from dsl2graph.graph.step_runner import step_runner
@@ -24,6 +25,7 @@ def assemble(flow: s.Flow, bindings: Bindings) -> Program:
 
     async def finish(scope: Scope) -> str:
         outputs, withheld = outputs_of(flow, scope, flow.id), scope.frame.run.withheld
+        outputs = turn_outputs(flow, scope, outputs) if flow.is_chat else outputs
         scope.changes = {OUTPUTS: {name: value for name, value in outputs.items() if name not in withheld}}
         return ""
 

@@ -24,7 +24,7 @@ from dsl2graph.tools.builtin.notify import channel_url
 from dsl2graph.tools.builtin.workspace import Workspace
 
 # A step's templates, filled in: a tool's `params`, or a model's `prompt`, `system` and each helper's `systems`.
-# Where there are any, also its `examples`, each helper's `helper_examples`, and a block for each of its `attachments`.
+# Where there are any, also its `examples`, `history`, `attachments` and each helper's `helper_examples`.
 Request = dict[str, Any]
 Callee = Callable[[Request, Caller], Work[Any]]
 
@@ -55,8 +55,8 @@ class Bindings:
         name = step.agent_id or step.id
         agent = self._from_python(name) if step.agent_id in self.agents else self._loop(name, step.agent, step)
         if isinstance(agent, ToolSpec):
-            if step.attach:
-                raise SetupError(f"step `{step.id}` has `attach`, and the agent `{name}` from Python takes only text")
+            if key := "attach" if step.attach else "history" if step.history else None:
+                raise SetupError(f"step `{step.id}` has `{key}`, and the agent `{name}` from Python takes only text")
             return _plain_agent(agent, step.schema)
         self.reachable += agent.all_tools()
         self.answering += agent.all_models()
@@ -68,6 +68,7 @@ class Bindings:
             system = None if keeps_own_system else request["system"]
             examples = request.get("examples", ()) if takes_examples else ()
             caller = replace(caller, systems=request["systems"], examples=request.get("helper_examples", {}))
+            caller.history = request.get("history", ())
             task = content_of(request["prompt"], request.get("attachments", ()))
             return await agent.answer(task, caller, step.schema, system, examples, at_once)
 

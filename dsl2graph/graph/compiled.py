@@ -26,6 +26,7 @@ from dsl2graph.compat.langgraph import (
 )
 from dsl2graph.compat.tracers import may_be_traced, with_filters
 from dsl2graph.core import limits
+from dsl2graph.core.chat import MEMORY_OWNER
 from dsl2graph.core.concurrency import call_briefly, either, on_ctrl_c, run_sync
 from dsl2graph.core.given_files import GivenFiles, has_files
 from dsl2graph.core.nodes import NO_RECURSION_LIMIT
@@ -42,7 +43,7 @@ from dsl2graph.graph.boundary import given_names, initial_names, variables_of
 from dsl2graph.graph.budgets import Prices, ThreadAccount
 from dsl2graph.graph.frame import FRAME, Driver, Frame, RunContext
 from dsl2graph.graph.input_checks import checked_inputs, checked_resume, declared_part, refuse_if_waiting
-from dsl2graph.graph.run_names import first_run_names
+from dsl2graph.graph.run_names import first_chat_names, first_run_names
 from dsl2graph.graph.stages import compile_graph, node_name
 from dsl2graph.graph.state import RUN, Scope
 from dsl2graph.graph.stream_view import View
@@ -224,7 +225,9 @@ class WorkflowGraph(Drawable, CopyableGraph):
         checkpointed = self.checkpointer is not False and bool(settings.get(CHECKPOINTER, self.checkpointer))
         files = GivenFiles(plan.workspace.readable, is_remote="assistant_id" in settings)  # as on LangGraph's server
         if driver:
-            given = self._first_state(driver.run_id, given, driver.started) if isinstance(given, dict) else given
+            if isinstance(given, dict):
+                given = self._first_state(driver.run_id, given, driver.started)
+                given |= first_chat_names(plan.flow, driver.chat) if driver.chat else {}
         elif is_nested:  # the parent decides whether this is a resume, and its task is the same if so
             driver = Driver(settings["checkpoint_ns"], settings.get(ON_STEP))
             inputs = checked_inputs(plan.flow, declared_part(plan.flow, given), files)
@@ -262,6 +265,7 @@ class WorkflowGraph(Drawable, CopyableGraph):
 
         config = RunnableConfig(**config or {})
         config["configurable"] = {**config.get("configurable", {}), FRAME: frame, ON_STEP: None}
+        config["configurable"] |= {MEMORY_OWNER: driver.chat.memory_owner} if driver.chat else {}
         config["metadata"] = {**config.get("metadata", {}), "workflow_run": driver.run_id}
         config["recursion_limit"], config["max_concurrency"] = NO_RECURSION_LIMIT, plan.program.width
         callbacks = full.get("callbacks")

@@ -16,11 +16,13 @@ from dsl2graph.calls.lanes import Lanes
 from dsl2graph.calls.meter import Meter
 from dsl2graph.calls.reuse import Reuse
 from dsl2graph.calls.stop import Stopped, StopSwitch
+from dsl2graph.core.chat import ChatContext
 from dsl2graph.core.concurrency import Work
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.given_files import GivenFiles
 from dsl2graph.core.nodes import OWN_KEY
 from dsl2graph.core.position import Position
+from dsl2graph.core.tokens import OnToken
 from dsl2graph.errors import StepError
 from dsl2graph.graph.budgets import ThreadAccount
 
@@ -58,6 +60,9 @@ class Driver:
     open_passes: Mapping[Position, OpenPasses] = field(default_factory=dict)  # by the loop's position
     meter: Meter | None = None  # where there is a budget, or anybody to hear of costs
     reuse: Reuse | None = None
+    chat: ChatContext | None = None
+    on_token: OnToken | None = None
+    streams_only_reply: bool = False
     started: datetime | None = None  # of a durable run, which may have stopped before it stored any state
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from langgraph.types import Command, StateSnapshot
 
+from dsl2graph.core import limits
+from dsl2graph.core.chat import ATTACHMENTS, MESSAGE
 from dsl2graph.core.given_files import GivenFiles, with_each_file
 from dsl2graph.core.values import Mismatch, allows_null, settled
 from dsl2graph.errors import InputError
@@ -26,6 +28,21 @@ def checked_inputs(flow: Flow, given: Any, files: GivenFiles) -> dict[str, Any]:
         return inputs
     except Mismatch as mismatch:
         raise InputError(f"{flow.source.where(flow.at('inputs'))}: {mismatch}") from None
+
+
+def turn_inputs(flow: Flow, message: Any, attachments: Any, others: Any) -> dict[str, Any]:
+    """The inputs of a chat's turn, still to be checked as any others are."""
+    if not flow.is_chat:
+        raise InputError(f"`{flow.id}` is not a chat; add `chat: true` to it")
+    if not isinstance(message, str) or not (message.strip() or attachments):
+        raise InputError("a message must be text, and not empty")
+    if len(message) > limits.MESSAGE_CHARACTERS:
+        raise InputError(f"a message may have at most {limits.MESSAGE_CHARACTERS:,} characters")
+    if attachments and ATTACHMENTS not in flow.inputs["properties"]:
+        raise InputError(f'`{flow.id}` takes no attachments; give a model step `attach: "{{{{ attachments }}}}"`')
+    if not isinstance(others, Mapping):
+        raise InputError(f"the inputs must be a mapping from name to value, not {type(others).__name__}")
+    return {**others, MESSAGE: message} | ({ATTACHMENTS: attachments} if attachments else {})
 
 
 def declared_part(flow: Flow, state: Any) -> dict[str, Any]:

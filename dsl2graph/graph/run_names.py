@@ -1,15 +1,19 @@
-"""`run` and the time zone, as templates see them. A run stores them at its start, so a resume sees the same."""
+"""`run`, the time zone and a turn's conversation. A run stores them at its start, so a resume sees the same."""
 
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from dsl2graph.core import clock
+from dsl2graph.core.chat import CHANGES, REPLY, ChatContext, Turns
+from dsl2graph.core.values import to_text
+from dsl2graph.errors import StepError
 from dsl2graph.flow.steps import Flow
 from dsl2graph.graph.state import Scope
 from dsl2graph.templates import TIMEZONE
 
 FACTS = "@facts"  # the value of `run`, for sub-workflows, whose caller may have a `run` of its own
+HISTORY, REMEMBERED = "@history", "@before"
 
 
 def first_run_names(flow: Flow, run_id: str, started: datetime | None, timezone: str | None) -> dict[str, Any]:
@@ -22,10 +26,34 @@ def first_run_names(flow: Flow, run_id: str, started: datetime | None, timezone:
 
 
 def inherited_run_names(flow: Flow, caller: Scope) -> dict[str, Any]:
-    names = {TIMEZONE: caller[TIMEZONE]}
+    names = {TIMEZONE: caller[TIMEZONE], HISTORY: history_in(caller)}
     with suppress(KeyError):  # nothing reads `run`
         names |= _names(flow, caller[FACTS])
     return names
+
+
+def first_chat_names(flow: Flow, chat: ChatContext) -> dict[str, Any]:
+    remembered = {name: chat.remembered[name] for name in flow.remembered if name in chat.remembered}
+    return {HISTORY: chat.history, REMEMBERED: remembered, **remembered}
+
+
+def history_in(scope: Scope) -> Turns:
+    history: Turns = _or_none(scope, HISTORY) or []
+    return history
+
+
+def turn_outputs(flow: Flow, scope: Scope, outputs: dict[str, Any]) -> dict[str, Any]:
+    """With the reply as text, and with what the turn changed among the remembered names."""
+    if outputs[REPLY] is None:
+        raise StepError(flow.id, "the turn ended with no `reply`", flow.source.where(flow.at("chat")))
+    pairs = {name: [scope[REMEMBERED].get(name), _or_none(scope, name)] for name in flow.remembered}
+    changes = {name: pair for name, pair in pairs.items() if to_text(pair[:1]) != to_text(pair[1:])}
+    return outputs | {REPLY: to_text(outputs[REPLY]), CHANGES: changes}
+
+
+def _or_none(scope: Scope, key: str) -> Any:
+    with suppress(KeyError):
+        return scope[key]
 
 
 def _names(flow: Flow, facts: dict[str, str]) -> dict[str, Any]:

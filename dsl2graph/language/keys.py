@@ -40,6 +40,7 @@ HABITS = {
     "system_prompt": ("system",),
     "fallbacks": ("fallback",),
     **dict.fromkeys(["attachments", "attachment", "images", "image", "files"], ("attach",)),
+    **dict.fromkeys(["memory", "chat_history", "messages"], ("history", "remember", "chat")),
     "few_shot": ("examples",),
     "extra_body": ("options",),
     "tasks": ("nodes", "branches"),
@@ -59,6 +60,8 @@ TYPE_NAMES = {name: name for name in ("string", "integer", "number", "boolean", 
 
 LOOP_DRIVERS = "over", "while", "until"
 PROMPT_KEYS = "prompt", "prompt_file"
+
+USUAL_TURNS, MOST_TURNS = 20, 1000  # of `history`
 
 DURATION = re.compile(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|)")
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
@@ -86,6 +89,14 @@ def _flag(value: Any) -> Any:
 def _number(value: Any) -> Any:
     if isinstance(value, bool) or (isinstance(value, float) and not math.isfinite(value)):
         raise ValueError("a number")
+    return value
+
+
+def _turns(value: Any) -> int:
+    if isinstance(flag := _flag(value), bool):
+        return USUAL_TURNS * flag
+    if not isinstance(value, int) or not 0 <= value <= MOST_TURNS:
+        raise ValueError(f"true, false or a number of turns up to {MOST_TURNS:,}")
     return value
 
 
@@ -207,6 +218,10 @@ class SettingsKeys(_Modelled, _Retried):
     max_visits: Count = Field(25, description="How often a cycle of jumps may run a step.")
 
 
+class ChatKeys(Keys):
+    remember: Names = Field([], description="The variables that last from turn to turn.")
+
+
 class WorkflowKeys(Keys):
     """A workflow that dsl2graph compiles to LangGraph."""
 
@@ -221,6 +236,9 @@ class WorkflowKeys(Keys):
     entry_step: Name | None = Field(None, description="Where to start (the first step).")
     agents: Annotated[dict[str, Any], _part("agents")] = Field({}, description="Agents, by id.")
     settings: Annotated[Any, _part("settings")] = Field(None, description="Defaults and limits.")
+    chat: Annotated[Any, _part("chat")] = Field(
+        None, description="Makes this a conversation: each `message` gets a `reply`. True, or a mapping."
+    )
 
 
 class SuccessKeys(Keys):
@@ -253,6 +271,9 @@ class ModelStepKeys(CallKeys, AgentKeys):
     prompt_file: Name | None = Field(None, description="A file with the prompt, relative to this one.")
     attach: Annotated[Any, _part("names")] = Field(
         None, description="Pictures and PDFs for the model: paths or `file` inputs, with templates."
+    )
+    history: Annotated[int, BeforeValidator(_turns), _part("history")] = Field(
+        0, description="In a chat, how many earlier turns the model sees. True is 20."
     )
     agent_id: Name | None = Field(None, description="An entry of `agents`, or an agent passed from Python.")
     output_schema: AnswerSchema = Field(None, description="The form of the answer, when it is data.")
@@ -324,6 +345,8 @@ class HumanKeys(StepKeys):
         None, description="The answers to choose from: a list, or a template that gives one."
     )
     output_schema: AnswerSchema = Field(None, description="The form of the answer (text).")
+    to: Name | None = Field(None, description="Who is asked: `user`, or a person's name or role (the staff).")
+    meanwhile: Text | None = Field(None, description="In a chat, what the user is told while others decide.")
 
 
 class SubWorkflowKeys(_Queued):

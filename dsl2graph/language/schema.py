@@ -47,6 +47,8 @@ def _parts() -> dict[str, Schema]:
         "outputs": {"anyOf": [_list(named_field), {"type": "object"}, name, null]},
         "agents": {"anyOf": [_mapping({"anyOf": [_object(k.AgentKeys), null]}), null]},
         "settings": {"anyOf": [_object(k.SettingsKeys), null]},
+        "chat": {"anyOf": [_ref("flag"), _object(k.ChatKeys)]},
+        "history": {"anyOf": [_ref("flag"), {"type": "integer", "minimum": 0, "maximum": k.MOST_TURNS}]},
         "budget": {"anyOf": [_object(k.BudgetKeys, ("usd", "tokens")), null]},
         "model": {"anyOf": [{"type": "string"}, _model(), null]},
         "examples": {"anyOf": [_list(_object(k.ExampleKeys)), null]},

@@ -6,6 +6,7 @@ from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, C
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import LLMResult
 
+from dsl2graph.core.tokens import TokenStream
 from dsl2graph.errors import well_formed
 from dsl2graph.models.faults import without_keys
 from dsl2graph.models.malformed_calls import with_calls_as_written
@@ -17,7 +18,10 @@ class FirstListener(BaseCallbackHandler):
 
     run_inline = True
 
-    def __init__(self, keys: list[str], unopened_reasoning: bool, ordinary_tags: list[str]) -> None:
+    def __init__(
+        self, keys: list[str], unopened_reasoning: bool, ordinary_tags: list[str], tokens: TokenStream | None
+    ) -> None:
+        self._tokens = tokens
         self._keys, self._unopened, self._ordinary = keys, unopened_reasoning, ordinary_tags
         self.on_chat_model_start()
 
@@ -37,6 +41,7 @@ class FirstListener(BaseCallbackHandler):
     def on_chat_model_start(self, *_: Any, **__: Any) -> None:
         """A model under `with_retry` or `with_fallbacks` starts more than once."""
         self._answer = AnswerFilter(self._unopened, self._ordinary)
+        self._send = self._tokens.new_try() if self._tokens else None
         self._half = ""  # of a character, whose other half may start the next piece
         self._pieces: list[str] = []
         self._call_chunks: list[AIMessageChunk] = []
@@ -54,6 +59,8 @@ class FirstListener(BaseCallbackHandler):
         if shown != text:
             _set_text(message, shown)
             chunk.text = shown
+        if self._send:
+            self._send(shown)
 
     def on_stream_event(self, event: Any, **_: Any) -> None:
         """The same, for `stream_events(version="v3")`."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
@@ -22,12 +22,14 @@ from dsl2graph.core.attachments import Attachment
 from dsl2graph.core.concurrency import call_async, call_blocking, call_briefly, closed_in_time, either, seconds_left
 from dsl2graph.core.policy import Limits
 from dsl2graph.core.quotas import collecting_quotas
+from dsl2graph.core.tokens import TokenStream
 from dsl2graph.core.values import Mismatch, Schema, settled, to_data, to_text
-from dsl2graph.errors import CallError
+from dsl2graph.errors import CallError, Unavailable
 from dsl2graph.models.attached import as_sent, named
 from dsl2graph.models.endings import check_ending, check_text
 from dsl2graph.models.faults import ABOUT_ATTACHMENTS, EmptyStream, RequestRefused, failure_of, keys_of
 from dsl2graph.models.forms import Form, recalled, remedies_for, remember
+from dsl2graph.models.history import TOO_LONG, turns_in, turns_that_fit, with_last_turns
 from dsl2graph.models.listener import FirstListener
 from dsl2graph.models.malformed_calls import reply_behind
 from dsl2graph.models.offline import OfflineChatModel
@@ -38,6 +40,15 @@ from dsl2graph.models.wrappers import Chat, models_in
 
 AUTHOR = "dsl2graph_model"  # in a reply's metadata, the name of the model that wrote it
 UNOPENED = "reasons with no opening tag"  # among an endpoint's lessons
+
+
+class _Ask(NamedTuple):
+    """All of a request but its messages."""
+
+    tools: Sequence[Schema]
+    schema: Schema | None
+    attachments: Mapping[str, Attachment]
+    tokens: TokenStream | None
 
 
 @dataclass(eq=False)
@@ -65,10 +76,11 @@ class Model:
         schema: Schema | None = None,
     ) -> AIMessage:
         """A whole reply, with text or tool calls. The messages themselves must ask for the `schema` in words."""
+        ask = _Ask(tools, schema, caller.attachments, None if caller.id.specialist else caller.tokens)
         targets = [
             Target(
                 each.name,
-                partial(each.send, tools, schema, caller.attachments),
+                partial(each.send, ask),
                 each.endpoint,
                 each.limits,
                 each.tariff,
@@ -79,32 +91,43 @@ class Model:
         reply: AIMessage = await caller.call("model", list(messages), targets, repeatable=True)
         return reply
 
-    async def send(
-        self, tools: Sequence[Schema], schema: Schema | None, attachments: Mapping[str, Attachment], call: Call
-    ) -> AIMessage:
+    async def send(self, ask: _Ask, call: Call) -> AIMessage:
         """One try."""
         messages = [self._readable(each) for each in call.request]
-        if not (attached := named(messages)):
-            return await self._in_a_form_that_fits(tools, schema, messages, call)
-        messages = await call_briefly(list, as_sent(messages, attachments))
+        if attached := named(messages):
+            messages = await call_briefly(list, as_sent(messages, ask.attachments))
         try:
-            return await self._in_a_form_that_fits(tools, schema, messages, call)
+            return await self._with_the_turns_that_fit(ask, messages, call)
         except CallError as error:
-            if not ABOUT_ATTACHMENTS.search(str(error)) and not isinstance(error, RequestRefused):
+            if not attached or not (isinstance(error, RequestRefused) or ABOUT_ATTACHMENTS.search(str(error))):
                 raise
             hint = "choose a model that takes pictures and PDFs, or give it a PDF's text with `file.read`"
             raise CallError(f"the model `{self.name}` did not take {attached}: {error} ({hint})", "never") from None
 
-    async def _in_a_form_that_fits(
-        self, tools: Sequence[Schema], schema: Schema | None, messages: list[BaseMessage], call: Call
-    ) -> AIMessage:
+    async def _with_the_turns_that_fit(self, ask: _Ask, messages: list[BaseMessage], call: Call) -> AIMessage:
+        """By the model's profile where it has one, and in any case by what the server says."""
+        turns = turns_in(messages)
+        if turns and (window := (getattr(models_in(self.chat)[0], "profile", None) or {}).get("max_input_tokens")):
+            turns = turns_that_fit(messages, window - self._settings.get("max_tokens", 0))
+        while True:
+            try:
+                return await self._in_a_form_that_fits(ask, with_last_turns(messages, turns), call)
+            except CallError as error:
+                if not turns or not TOO_LONG.search(str(error)) or isinstance(error, Unavailable):
+                    raise
+            call.stop.check()
+            turns //= 2
+
+    async def _in_a_form_that_fits(self, ask: _Ask, messages: list[BaseMessage], call: Call) -> AIMessage:
         """If the server refuses the request's form, the forms that its words suggest are tried at once."""
-        about = self.endpoint.lessons, self._described, to_text(schema)
+        about = self.endpoint.lessons, self._described, to_text(ask.schema)
         form, refusals, streams = recalled(*about), dict[Form, RequestRefused](), True
         while True:
-            request = self._shaped(form if streams else replace(form, stream=False), tools, schema)
+            wants_tokens = ask.tokens is not None and form.stream is None
+            sent = replace(form, stream=streams) if wants_tokens or not streams else form
+            request = self._shaped(sent, ask.tools, ask.schema)
             try:
-                reply = await self._reply(call, request, messages)
+                reply = await self._reply(call, request, messages, ask.tokens)
                 break
             except EmptyStream:  # asked without a stream, the server's answer can be read, whatever it is
                 if not streams:
@@ -146,14 +169,16 @@ class Model:
         if self.endpoint.lessons.setdefault(notice, mark := object()) is mark:
             logging.getLogger("dsl2graph").warning("The model `%s` %s.", self.name, notice)
 
-    async def _reply(self, call: Call, request: Shaped, messages: list[BaseMessage]) -> AIMessage:
+    async def _reply(
+        self, call: Call, request: Shaped, messages: list[BaseMessage], tokens: TokenStream | None
+    ) -> AIMessage:
         if request.tools_in_text:
             messages = with_tools_described(messages, request.tools)
         ambient, ordinary = ambient_config(), tags_mentioned_in(messages)
-        listener = FirstListener(self._keys, UNOPENED in self.endpoint.lessons, ordinary)
+        listener = FirstListener(self._keys, UNOPENED in self.endpoint.lessons, ordinary, tokens)
         labels = {"step": call.id.step} | ({"agent": call.id.specialist} if call.id.specialist else {})
         config = RunnableConfig(metadata={**ambient.get("metadata", {}), **labels})
-        if request.tools or anybody_listens():
+        if request.tools or tokens or anybody_listens():
             config["callbacks"] = listener.before(ambient.get("callbacks"))
         options = {"labels": labels | {"workflow_run": call.id.run}} if self.simulated else {}
         bill = call.bill  # a later try has another, if this one is abandoned

@@ -15,7 +15,7 @@ from dsl2graph.optimize.effects import Effects
 
 def drop_unread(flow: Flow, _: Effects) -> Flow:
     paths = Paths(flow)
-    read = {each.key for site in paths.sites for each in site.template.reads}.union(flow.lists)
+    read = {each.key for site in paths.sites for each in site.template.reads}.union(flow.lists, flow.remembered)
     if flow.outputs is None:
         read.update(name for name in flow.variables if not name.startswith("_"))
     unread: dict[Step, tuple[str, ...]] = {}

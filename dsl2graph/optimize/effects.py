@@ -37,6 +37,8 @@ class Effects:
             return f"`{step.id}` {step.side_effect}"
         if isinstance(step, Loop) and step.concurrency == 1:
             return f"`{step.id}` has `concurrency: 1`"
+        if isinstance(step, ModelStep) and step.streams_reply:
+            return f"`{step.id}` streams the reply"
         if isinstance(step, ModelStep) and self.model_replays:
             return "the model replays a list in order"
         if isinstance(step, ModelStep) and step.agent_id in self.agents:

@@ -20,8 +20,10 @@ from dsl2graph.calls.reuse import Result
 from dsl2graph.calls.stop import CANCELLED, INTERRUPTED, Stopped, StopSwitch
 from dsl2graph.calls.usage import Usage
 from dsl2graph.compat.langgraph import CHECKPOINTER, INTERRUPT
+from dsl2graph.core.chat import CHANGES, ChatContext
 from dsl2graph.core.concurrency import either, run_sync
 from dsl2graph.core.events import StepEvent
+from dsl2graph.core.tokens import OnToken, TokenStream
 from dsl2graph.display.loops import Loops
 from dsl2graph.errors import SetupError, StepError, StoreError, describe
 from dsl2graph.graph.compiled import WorkflowGraph
@@ -31,11 +33,12 @@ from dsl2graph.runs.files import copies_in
 from dsl2graph.runs.journal import Journal
 from dsl2graph.runs.pauses import open_passes, questions_in
 from dsl2graph.runs.run import Details, Run
-from dsl2graph.runs.store import records
+from dsl2graph.runs.store import conversations, records
 from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.parts import OUTPUTS, Parts
 from dsl2graph.runs.store.saver import RunSaver
 from dsl2graph.runs.store.session import Session, result_of
+from dsl2graph.runs.turn import Turn
 
 OnStep = Callable[[StepEvent], None] | None
 
@@ -62,6 +65,8 @@ class LiveRun:
         self.run, self.chain, self.parts = run, USUAL_CHAIN, Parts(run.id, stored)
         self.changes = 0  # goes up with each event, so that a display can tell when to redraw
         self.has_ended = False
+        self.turn: Turn | None = None  # if it is a conversation's, which it holds until it stops
+        self.on_token: OnToken | None = None  # hears a turn's reply, or every model step of any other run
         self.copies = copies_in(stored)  # held, so that they last
         self.failure: StepError | None = None
         self._had_done_all_it_could = run.status == "waiting"
@@ -132,6 +137,17 @@ class LiveRun:
         run, outputs, listener_errors = self.run, None, list[Exception]()
         meter, reuse = self._account.meter, self._account.reuse
 
+        def tell(listener: Callable[[Any], None], name: str, item: Any) -> None:
+            try:
+                if not listener_errors:
+                    listener(item)
+            except Exception as error:  # raised within the step, it would pass for its failure, and take `on_error`
+                listener_errors.append(error)
+                self.stop(f"`{name}` failed: {describe(error)}")
+
+        on_token: OnToken | None = partial(tell, self.on_token, "on_token") if self.on_token else None
+        reply = TokenStream(on_token) if on_token and self.turn else None
+
         def listen(event: StepEvent) -> None:
             self._journal.record(event)
             if self._loops:
@@ -141,12 +157,8 @@ class LiveRun:
             self.changes += 1
             if self.changes % MOST_UNSENT == 0:
                 self._send(to_disk=False)
-            if on_step and not listener_errors:
-                try:
-                    on_step(event)
-                except Exception as error:  # raised within the step, it would pass for its failure, and take `on_error`
-                    listener_errors.append(error)
-                    self.stop(f"`on_step` failed: {describe(error)}")
+            if on_step:
+                tell(on_step, "on_step", event)
 
         async def keep(event: StepEvent) -> None:
             self._journal.record(event)
@@ -161,7 +173,8 @@ class LiveRun:
             history, finished = self._journal.outline, self._journal.finished
             passes = open_passes(run, history) if self._had_done_all_it_could else {}
             driver = Driver(run.id, listen, self._switch, self.chain, finished, keep, passes, meter=meter, reuse=reuse)
-            result = await self._invoke(replace(driver, started=datetime.fromtimestamp(run.started, UTC)))
+            driver = replace(driver, on_token=reply.relay if reply else on_token, streams_only_reply=bool(reply))
+            result = await self._invoke(driver)
             run.questions, run.answers = questions_in(result.get(INTERRUPT, ()), history, run.questions), {}
             run.status, outputs = ("waiting", None) if run.questions else ("completed", result)
         except (StepError, Stopped) as failure:
@@ -173,11 +186,16 @@ class LiveRun:
                 await self._end(None)
             raise
         await self._end(outputs)
+        if reply:
+            reply.finish(run.reply or "")
         if listener_errors:
             raise listener_errors[0]
         return run
 
     async def _invoke(self, driver: Driver) -> Any:
+        alone = ChatContext(f"run {self.run.id}") if self._graph.plan.flow.is_chat else None
+        chat = self.turn.context if self.turn else alone
+        driver = replace(driver, started=datetime.fromtimestamp(self.run.started, UTC), chat=chat)
         config: RunnableConfig = {"configurable": {"thread_id": self.run.id, CHECKPOINTER: self._saver}}
         given: Any = self._inputs
         if not self._saver.is_empty:
@@ -206,19 +224,32 @@ class LiveRun:
         """The session also looks for a cancel from another process, before it lets the call go on."""
         await self._stored(self._send())
 
+    def _release(self, store: Connection, changes: dict[str, Any]) -> str:
+        """A turn joins its conversation in the very transaction that records it as completed."""
+        run, has_completed = self.run, self.run.status == "completed"
+        outcome = records.release(store, run, self._session.name)
+        if self.turn:
+            if has_completed and outcome == "saved":
+                conversations.complete_turn(store, self.turn.key, run.exchanges, changes)
+            self.turn.leave(store)
+        return outcome
+
     async def _end(self, outputs: dict[str, Any] | None) -> None:
         run = self.run
         self.stop()
         try:
             self._account.close(has_completed=outputs is not None)
+            changes = outputs.pop(CHANGES, {}) if outputs else {}
             if outputs is not None:
                 with self.parts.lock:
                     self.parts.put_data(OUTPUTS, "", outputs)
-            outcome = await result_of(self._send(partial(records.release, run=run, session=self._session.name)))
+            if self.turn:
+                self.turn.conclude(run, outputs)
+            outcome = await result_of(self._send(partial(self._release, changes=changes)))
             if outcome == "taken over":
                 raise SetupError(f"this process lost its lock on run {run.id}, which another has resumed or deleted")
             if outcome == "cancelled":
-                run.status, run.error, run.questions, outputs = "cancelled", None, [], None
+                run.status, run.error, run.questions, run.reply, outputs = "cancelled", None, [], None, None
             run.details = replace(run.details, outputs=outputs, read_history=self._journal.reader(run.status))
         except StoreError as error:
             raise StoreError(f"{error}. Run {run.id} has stopped, and can be resumed once the store works.") from None

@@ -26,7 +26,9 @@ def _question(interrupt: Interrupt, asker: StepEvent) -> Question:
     asked = to_data(interrupt.value, limits.WRAPPED_NESTING)
     if not (isinstance(asked, dict) and {"prompt", "options", "schema"} <= set(asked)):  # a tool's own interrupt
         asked = {"prompt": to_text(asked), "options": None, "schema": {"description": "Any value."}}
-    return Question(interrupt.id, asker.step, asked["prompt"], asked["options"], asked["schema"], asker.passes)
+    details = {name: asked[name] for name in ("to", "meanwhile", "error") if name in asked}
+    fields = asked["prompt"], asked["options"], asked["schema"]
+    return Question(interrupt.id, asker.step, *fields, asker.passes, **details)
 
 
 def open_passes(run: Run, history: list[StepEvent]) -> dict[Position, OpenPasses]:

@@ -27,10 +27,25 @@ class Question:
     options: list[Any] | None = None
     schema: Schema | None = None
     passes: list[int] = field(default_factory=list)  # the index in each loop around the step
+    to: str | None = None  # `user`, or a name or role; None for the staff
+    meanwhile: str | None = None  # what a chat's user is told
+    error: str | None = None  # why the last answer did not fit, where it was asked again
 
     def __getitem__(self, key: str) -> Any:
         """So that code for an interrupt's value, which is a dict, reads a question too."""
         return vars(self)[key]
+
+
+@dataclass
+class Exchange:
+    """A message and its reply. A late reply has no message, and a message that waits for staff may have no reply."""
+
+    number: int  # its place in the conversation
+    run: str
+    time: float  # seconds since 1970
+    message: str | None
+    reply: str | None = None
+    attachments: list[str] = field(default_factory=list)  # their names
 
 
 @dataclass
@@ -58,6 +73,11 @@ class Run(Drawable):
     error: str | None = None
     questions: list[Question] = field(default_factory=list)
     usage: Usage = Usage()  # noqa: RUF009
+    user: str | None = None  # who started it, where that is known
+    conversation: str | None = None  # the name of the one that it is a turn of
+    reply: str | None = None  # what that turn last said to the user
+    exchanges: list[Exchange] = field(default_factory=list, repr=False)  # until it completes, and they join the history
+    collection: str | None = field(default=None, repr=False)  # the id of its conversation in the store
     # Taken, but perhaps not yet in a checkpoint. Giving one to the graph twice is harmless.
     answers: dict[str, Any] = field(default_factory=dict, repr=False)
     version: int = field(default=0, repr=False, compare=False)  # of its record, when that was read
@@ -88,7 +108,8 @@ class Run(Drawable):
 
     def summary(self) -> dict[str, Any]:
         """What a list of runs shows, as JSON data."""
-        names = ("id", "workflow", "status", "started", "updated", "offline", "error")
+        names: tuple[str, ...] = ("id", "workflow", "status", "started", "updated", "offline", "error")
+        names += ("user",) * bool(self.user) + ("conversation", "reply") * bool(self.conversation)
         rest = {"questions": [vars(each) for each in self.questions], "usage": self.usage.as_data()}
         return {name: getattr(self, name) for name in names} | rest
 

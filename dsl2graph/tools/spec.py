@@ -44,6 +44,7 @@ class ToolSpec:
     extra: str = field(default="", repr=False)  # the optional part of the installation that it needs
     # For a tool that needs an extra only for some files: why it cannot take this `path` here, if so.
     path_problem: Callable[[str], str] | None = field(default=None, repr=False)
+    only_for_steps: tuple[str, ...] = field(default=(), repr=False)  # parameters that no model may choose
     tells_time: bool = field(default=False, repr=False)  # so its step must keep its place, though it only reads
     # For a tool that only writes a file: which one, and how, given its checked arguments.
     file_write: Callable[[dict[str, Any]], FileWrite] | None = field(default=None, repr=False)
@@ -55,6 +56,13 @@ class ToolSpec:
             return self.file_write(fit_arguments(arguments, self.parameters)) if self.file_write else None
         except Mismatch:  # which the call will report
             return None
+
+    @property
+    def parameters_for_models(self) -> Schema:
+        if not self.only_for_steps:
+            return self.parameters
+        fields = {name: each for name, each in self.parameters["properties"].items() if name not in self.only_for_steps}
+        return self.parameters | {"properties": fields}
 
     @cached_property
     def problem(self) -> str:

@@ -15,6 +15,8 @@ from dsl2graph.calls.stop import Stopped
 from dsl2graph.calls.usage import Tally
 from dsl2graph.checks import Available
 from dsl2graph.checks.queues import obstacle
+from dsl2graph.compat.langchain import ambient_config
+from dsl2graph.core.chat import MEMORY_OWNER
 from dsl2graph.core.concurrency import TimedOut, call_async, call_briefly
 from dsl2graph.core.copies import references_in
 from dsl2graph.core.policy import Policy
@@ -51,6 +53,8 @@ def queued_callee(url: str, model: object, bindings: Bindings, step: ModelStep |
         message = Message(encoded, chosen, request, current_task(), caller.id.run, str(caller.id.position))
         # The same after a resume, which then collects the reply.
         name = sha256(json.dumps({"request": request, "task": message.task}, sort_keys=True).encode()).hexdigest()[:32]
+        if owner := ambient_config()["configurable"].get(MEMORY_OWNER):
+            message.task[MEMORY_OWNER] = owner
         # Only the worker knows its model, and an agent's calls. So it decides what a model step reuses.
         meter, reuse, asked = caller.meter, None if spec else caller.reuse, digest([step.id, request])
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from dsl2graph.calls.usage import Usage
 from dsl2graph.errors import InputError
-from dsl2graph.runs.run import Question, Run
+from dsl2graph.runs.run import Exchange, Question, Run
 from dsl2graph.runs.store.connections import Connection
 
 KILLED = "its process ended before it did; resume it to go on"
@@ -19,12 +19,12 @@ Changes = dict[tuple[str, str, str], bytes | None]  # by owner, kind and name; N
 Stored = dict[str, dict[str, bytes]]  # one owner's parts, by kind and name
 
 _COLUMNS = "id, workflow, status, started, updated, version, error, summary"
-_COLUMNS += ", calls, input_tokens, output_tokens, cached_tokens, usd"
+_COLUMNS += ", calls, input_tokens, output_tokens, cached_tokens, usd, user_name, collection"
 
 
 def add(connection: Connection, run: Run, session: str | None) -> bool:
     row = [run.id, json.dumps(run.workflow), run.status, run.started, run.updated, run.version, *_texts(run)]
-    row += [*run.usage.as_data().values(), session]
+    row += [*run.usage.as_data().values(), user_text(run.user), run.collection, session]
     connection.for_rows(f"INSERT INTO dsl2graph_runs ({_COLUMNS}, session) VALUES {{rows}}", [row])
     return True
 
@@ -75,12 +75,14 @@ def cancelled_in(connection: Connection, session: str) -> list[str]:
 
 def dead_sessions(connection: Connection) -> list[str]:
     """Those that runs still name, though nobody holds their lock."""
-    dead = []
-    for (session,) in connection.query("SELECT DISTINCT session FROM dsl2graph_runs WHERE session IS NOT NULL"):
-        if connection.try_lock(session):
-            connection.unlock(session, for_good=True)
-            dead.append(session)
-    return dead
+    rows = connection.query("SELECT DISTINCT session FROM dsl2graph_runs WHERE session IS NOT NULL")
+    return [session for (session,) in rows if is_dead(connection, session)]
+
+
+def is_dead(connection: Connection, session: str) -> bool:
+    if is_free := connection.try_lock(session):
+        connection.unlock(session, for_good=True)
+    return is_free
 
 
 def mark_killed(connection: Connection, sessions: Sequence[str]) -> None:
@@ -104,6 +106,11 @@ def run_named(connection: Connection, run_id: str) -> Run:
     for row in connection.query(f"SELECT {_COLUMNS} FROM dsl2graph_runs WHERE id = ?", run_id) if is_an_id else ():
         return _run(*row)
     raise no_such_run(run_id, connection.name)
+
+
+def runs_in(connection: Connection, collection: str, statuses: Sequence[str]) -> list[Run]:
+    sql = f"SELECT {_COLUMNS} FROM dsl2graph_runs WHERE collection = ? AND status IN ({', '.join('?' * len(statuses))})"
+    return [_run(*row) for row in connection.query(sql, collection, *statuses)]
 
 
 def newest_first(
@@ -134,6 +141,15 @@ def delete_old(connection: Connection, statuses: Collection[str], before: float,
     return _delete(
         connection, f"{is_old} AND id IN (SELECT id FROM dsl2graph_runs WHERE {is_old} LIMIT ?)", *values, *values, most
     )
+
+
+def delete_collection(connection: Connection, collection: str) -> int:
+    """Its runs, unless a session drives them."""
+    return _delete(connection, "collection = ?", collection)
+
+
+def user_text(user: str | None) -> str | None:
+    return None if user is None else json.dumps(user)
 
 
 def parts_of(connection: Connection, owner: str, kinds: Sequence[str]) -> Stored:
@@ -195,7 +211,14 @@ def _matching(status: str | None, workflow: str | None) -> tuple[str, list[Any]]
 
 
 def _texts(run: Run) -> tuple[str, str]:
-    summary = {"offline": run.offline, "questions": [vars(each) for each in run.questions], "answers": run.answers}
+    summary: dict[str, Any] = {
+        "offline": run.offline,
+        "questions": [vars(each) for each in run.questions],
+        "answers": run.answers,
+    }
+    if run.conversation is not None:
+        exchanges = [] if run.status == "completed" else list(map(vars, run.exchanges))  # the conversation has those
+        summary |= {"conversation": run.conversation, "reply": run.reply, "exchanges": exchanges}
     return json.dumps(run.error), json.dumps(summary)
 
 
@@ -208,8 +231,10 @@ def _run(
     version: int,
     error: str,
     summary: str,
-    *usage: Any,
+    *rest_of_row: Any,
 ) -> Run:
-    rest = json.loads(summary) | {"usage": Usage(*usage)}
+    *usage, user, collection = rest_of_row
+    rest = json.loads(summary) | {"usage": Usage(*usage), "user": user and json.loads(user), "collection": collection}
+    rest["exchanges"] = [Exchange(**each) for each in rest.get("exchanges", ())]
     rest["questions"] = [Question(**each) for each in rest["questions"]]
     return Run(run_id, json.loads(workflow), status, started, updated, error=json.loads(error), version=version, **rest)

@@ -38,7 +38,7 @@ INDEXES = [
     "INDEX dsl2graph_by_both ON dsl2graph_runs (workflow, status, started, id)",
     "INDEX dsl2graph_by_session ON dsl2graph_runs (session, status) WHERE session IS NOT NULL",
     "INDEX dsl2graph_by_user ON dsl2graph_runs (user_name, started, id) WHERE user_name IS NOT NULL",
-    "INDEX dsl2graph_by_collection ON dsl2graph_runs (collection, started, id) WHERE collection IS NOT NULL",
+    "INDEX dsl2graph_by_collection ON dsl2graph_runs (collection, status, started, id) WHERE collection IS NOT NULL",
     "UNIQUE INDEX dsl2graph_by_request ON dsl2graph_runs (request) WHERE request IS NOT NULL",
     "INDEX dsl2graph_by_due ON dsl2graph_waits (due) WHERE due IS NOT NULL",
     "INDEX dsl2graph_by_recipient ON dsl2graph_waits (recipient) WHERE recipient IS NOT NULL",

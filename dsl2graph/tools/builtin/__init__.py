@@ -53,6 +53,6 @@ def builtin_tools(project: Project, store: "BaseStore | None") -> list[ToolSpec]
         replace(spec("time.now", Time(project.timezone).now, read_only=True), tells_time=True),
         spec("sql.query", Databases(workspace).query, read_only=True),
         spec("docs.search", Docs(workspace).search, read_only=True),
-        spec("memory.save", memory.save, idempotent=True),
-        spec("memory.search", memory.search, read_only=True),
+        replace(spec("memory.save", memory.save, idempotent=True), only_for_steps=("shared",)),
+        replace(spec("memory.search", memory.search, read_only=True), only_for_steps=("shared",)),
     ]

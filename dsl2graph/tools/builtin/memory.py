@@ -5,14 +5,17 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from hashlib import sha256
 from typing import TYPE_CHECKING, Annotated, Any
 
+from dsl2graph.core.chat import MEMORY_OWNER
 from dsl2graph.core.documents import Page
 from dsl2graph.core.events import report_progress
 from dsl2graph.core.settings import Project
 from dsl2graph.errors import CallError
 from dsl2graph.tools.search.vectors import Embedder, batches
 from dsl2graph.tools.search.words import words_in
+from dsl2graph.tools.spec import on_first_call
 
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore, SearchItem
@@ -20,10 +23,12 @@ if TYPE_CHECKING:
     from dsl2graph.tools.search.index import Index
 
 NAMESPACE = ("dsl2graph", "memory")
+FILE_NAME = "memory.sqlite"
 TEXT_CHARACTERS = 100_000
 _EVERYTHING = 2**31 - 1
 
 Namespace = tuple[str, ...]
+Shared = Annotated[bool, "In a chat, use the memories that all users share, and not this user's own"]
 
 
 class Memory:
@@ -39,34 +44,39 @@ class Memory:
         self._embedder = Embedder(project) if project.embeddings and not self._store_has_index else None
         self._lock = threading.Lock()  # of the index
 
-    def save(self, text: Annotated[str, "What to remember"]) -> str:
+    def save(self, text: Annotated[str, "What to remember"], shared: Shared = False) -> str:
         """Remember a fact or note for later runs. Gives its key."""
-        from hashlib import sha256
-
         if not text.strip() or len(text) > TEXT_CHARACTERS:
             raise CallError(f"`text` must have from 1 to {TEXT_CHARACTERS:,} characters", "never")
         key = sha256(text.encode()).hexdigest()[:16]
         with self._store() as store:
-            store.put(self._namespace(), key, self._values([text])[0], index=["text"])
+            store.put(_namespace(shared), key, self._values([text])[0], index=["text"])
         return key
 
-    def search(self, query: Annotated[str, "What to look for"], limit: int = 5) -> list[dict[str, Any]]:
+    def search(
+        self, query: Annotated[str, "What to look for"], limit: int = 5, shared: Shared = False
+    ) -> list[dict[str, Any]]:
         """Recall the remembered facts and notes that best match a query."""
         if limit < 1 or not query.strip():
             raise CallError("`query` must not be empty, and `limit` must be at least 1", "never")
         with self._store() as store:
             if self._store_has_index:
-                scored = [(item.score or 0, item) for item in store.search(self._namespace(), query=query, limit=limit)]
+                scored = [
+                    (item.score or 0, item) for item in store.search(_namespace(shared), query=query, limit=limit)
+                ]
             else:
-                scored = self._scored(query, store.search(self._namespace(), limit=_EVERYTHING), store)
+                scored = self._scored(query, store.search(_namespace(shared), limit=_EVERYTHING), store)
         scored.sort(key=lambda pair: (pair[0], pair[1].updated_at), reverse=True)
         return [
             {"key": item.key, "text": item.value["text"], "score": round(score, 4)} for score, item in scored[:limit]
         ]
 
-    def _namespace(self) -> Namespace:
-        """Whose memories these are. A store's search also covers every namespace that starts with this one."""
-        return NAMESPACE
+    def forget(self, owner: str) -> None:
+        """Delete all that chats have kept for one owner."""
+        if self._given is not None or (self._project.state_folder / FILE_NAME).exists():
+            with self._store() as store:
+                for item in store.search(_namespace_of(owner), limit=_EVERYTHING):
+                    store.delete(item.namespace, item.key)
 
     @contextmanager
     def _store(self) -> Iterator["BaseStore"]:
@@ -77,7 +87,7 @@ class Memory:
         from langgraph.store.sqlite import SqliteStore
 
         folder = self._project.make_state_folder()
-        with SqliteStore.from_conn_string(str(folder / "memory.sqlite")) as store:
+        with SqliteStore.from_conn_string(str(folder / FILE_NAME)) as store:
             with FileLock(folder / "memory.lock"):  # two first uses would both make the tables
                 store.setup()
             yield store
@@ -137,3 +147,13 @@ class Memory:
             return [{"text": text} for text in texts]
         model, vectors = self._embedder.name, self._embedder.of_texts(texts)
         return [{"text": text, "model": model, "vector": each.hex()} for text, each in zip(texts, vectors, strict=True)]
+
+
+def _namespace(shared: bool) -> Namespace:
+    owner = on_first_call("dsl2graph.compat.langchain").ambient_config().get("configurable", {}).get(MEMORY_OWNER)
+    return NAMESPACE if shared or owner is None else _namespace_of(owner)
+
+
+def _namespace_of(owner: str) -> Namespace:
+    """A store's search covers every namespace that starts with the one given, so none starts with another."""
+    return "dsl2graph", "chat", sha256(owner.encode()).hexdigest()

@@ -1,0 +1,53 @@
+"""A conversation, as callers see it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from dsl2graph.runs.run import Exchange, Run
+from dsl2graph.runs.store import conversations, records
+from dsl2graph.runs.store.connections import Connection
+
+
+class Contents(NamedTuple):
+    exchanges: list[Exchange]
+    remembered: dict[str, Any]
+    waiting: list[Run]
+
+
+@dataclass
+class Conversation:
+    """As it stood when it was read. In a list, its contents are read on first use."""
+
+    workflow: str
+    user: str | None
+    name: str
+    updated: float  # seconds since 1970
+    read_contents: Callable[[], Contents] = field(repr=False, compare=False)
+
+    @cached_property
+    def _contents(self) -> Contents:
+        return self.read_contents()
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        return self._contents.exchanges
+
+    @property
+    def remembered(self) -> dict[str, Any]:
+        return self._contents.remembered
+
+    @property
+    def waiting(self) -> list[Run]:
+        """Its turns that wait for the user or for staff."""
+        return self._contents.waiting
+
+    def summary(self) -> dict[str, Any]:
+        """What a list shows, as JSON data."""
+        return {name: getattr(self, name) for name in ("name", "workflow", "user", "updated")}
+
+
+def contents_of(store: Connection, key: conversations.Key) -> Contents:
+    waiting = sorted(records.runs_in(store, key.id, ["waiting"]), key=lambda run: run.started)
+    return Contents(conversations.exchanges_in(store, key, waiting), conversations.remembered_in(store, key), waiting)

@@ -1,0 +1,132 @@
+"""The statements about conversations.
+
+A conversation is a row of `dsl2graph_collections`, with parts of these kinds:
+
+exchange      a message and its reply, once their turn has completed
+remembered    the remembered variables
+ticket        one for each caller who wants a turn; the lowest number has it
+"""
+
+import json
+import secrets
+import time
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from dsl2graph.core.chat import with_changes
+from dsl2graph.runs.run import Exchange, Run
+from dsl2graph.runs.store import records
+from dsl2graph.runs.store.chunks import compressed, unpacked
+from dsl2graph.runs.store.connections import Connection
+from dsl2graph.runs.store.parts import as_bytes
+
+KIND = "conversation"
+EXCHANGE, REMEMBERED, TICKET = "exchange", "remembered", "ticket"
+ALL = 2**62
+
+
+class Key(NamedTuple):
+    """Two workflows, or two users, may each have a conversation of the same name."""
+
+    workflow: str
+    user: str | None
+    name: str
+
+    @property
+    def id(self) -> str:
+        return f"{KIND} {sha256(json.dumps(self).encode()).hexdigest()[:32]}"
+
+
+class Row(NamedTuple):
+    key: Key
+    updated: float
+    summary: dict[str, Any]
+
+
+def take_ticket(connection: Connection, key: Key, holder: str, workspace: str) -> int:
+    """Its number. `holder` starts with a session's name. Updating the row makes callers take their numbers in turn."""
+    summary = json.dumps({"name": key.name, "workspace": workspace, "salt": secrets.token_hex(8)})
+    [(number,)] = connection.query(
+        "INSERT INTO dsl2graph_collections VALUES (?, ?, ?, ?, ?, 1, NULL, ?) ON CONFLICT (id) DO UPDATE "
+        "SET version = dsl2graph_collections.version + 1, updated = excluded.updated RETURNING version",
+        *(key.id, KIND, json.dumps(key.workflow), records.user_text(key.user), time.time(), summary),
+    )
+    records.change_parts(connection, {(key.id, TICKET, _name(number)): holder.encode()})
+    return int(number)
+
+
+def first_holder(connection: Connection, key: Key) -> str | None:
+    sql = "SELECT content FROM dsl2graph_parts WHERE owner = ? AND kind = ? ORDER BY name LIMIT 1"
+    return next((bytes(content).decode() for (content,) in connection.query(sql, key.id, TICKET)), None)
+
+
+def drop_ticket(connection: Connection, key: Key, holder: str) -> None:
+    sql = "DELETE FROM dsl2graph_parts WHERE owner = ? AND kind = ? AND content = ?"
+    connection.query(sql, key.id, TICKET, holder.encode())
+
+
+def complete_turn(connection: Connection, key: Key, exchanges: list[Exchange], changes: Mapping[str, Any]) -> None:
+    said = [each for each in exchanges if each.message is not None or each.reply is not None]
+    parts: records.Changes = {(key.id, EXCHANGE, _name(each.number)): _packed(vars(each)) for each in said}
+    if changes:
+        parts[key.id, REMEMBERED, ""] = _packed(with_changes(remembered_in(connection, key), changes))
+    records.change_parts(connection, parts)
+
+
+def remembered_in(connection: Connection, key: Key) -> dict[str, Any]:
+    stored = records.parts_of(connection, key.id, [REMEMBERED])
+    return dict(_data(stored[REMEMBERED][""])) if stored else {}
+
+
+def exchanges_in(connection: Connection, key: Key, under_way: list[Run], last: int = ALL) -> list[Exchange]:
+    """In order, with those of the turns that are `under_way`."""
+    sql = "SELECT content FROM dsl2graph_parts WHERE owner = ? AND kind = ? ORDER BY name DESC LIMIT ?"
+    completed = [Exchange(**_data(content)) for (content,) in connection.query(sql, key.id, EXCHANGE, last)]
+    others = [each for run in under_way for each in run.exchanges if each.message is not None or each.reply is not None]
+    by_number = {each.number: each for each in [*others, *completed]}  # a turn may complete between the two reads
+    return [by_number[number] for number in sorted(by_number)]
+
+
+def row_of(connection: Connection, key: Key) -> Row | None:
+    return next(iter(_rows(connection, "id = ?", key.id)), None)
+
+
+def latest_first(connection: Connection, workflow: str | None, user: str | None, limit: int | None) -> list[Row]:
+    given = {"kind": KIND, "workflow": workflow and json.dumps(workflow), "user_name": records.user_text(user)}
+    given = {column: value for column, value in given.items() if value is not None}
+    where = " AND ".join(f"{column} = ?" for column in given)
+    return _rows(connection, f"{where} ORDER BY updated DESC LIMIT ?", *given.values(), ALL if limit is None else limit)
+
+
+def delete(connection: Connection, key: Key, holder: str) -> None:
+    """For the holder of the first ticket. Those who wait behind it get a new conversation."""
+    row = row_of(connection, key)
+    summary = json.dumps((row.summary if row else {}) | {"salt": secrets.token_hex(8)})
+    connection.query("UPDATE dsl2graph_collections SET summary = ? WHERE id = ?", summary, key.id)
+    records.delete_collection(connection, key.id)
+    connection.query("DELETE FROM dsl2graph_parts WHERE owner = ? AND kind != ?", key.id, TICKET)
+    drop_ticket(connection, key, holder)
+    if not first_holder(connection, key):
+        connection.query("DELETE FROM dsl2graph_collections WHERE id = ?", key.id)
+
+
+def _rows(connection: Connection, condition: str, *values: Any) -> list[Row]:
+    sql = f"SELECT workflow, user_name, updated, summary FROM dsl2graph_collections WHERE {condition}"
+    rows = []
+    for workflow, user, updated, text in connection.query(sql, *values):
+        summary = json.loads(text)
+        rows.append(Row(Key(json.loads(workflow), user and json.loads(user), summary["name"]), updated, summary))
+    return rows
+
+
+def _name(number: int) -> str:
+    return f"{number:012}"
+
+
+def _packed(value: Any) -> bytes:
+    return compressed(as_bytes(value))
+
+
+def _data(content: bytes) -> Any:
+    return json.loads(unpacked(bytes(content)).decode(errors="surrogatepass"))

@@ -1,0 +1,275 @@
+"""Conversations in a store."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+import threading
+from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+import dsl2graph
+from dsl2graph import InputError, Runner
+from tests.chat.bots import ANSWER, APPROVE, ASK, ECHO, SHOP, Mirror, bot, say
+from tests.mock_openai import Fault, Reply
+
+PNG = b"\x89PNG\r\n\x1a\npixels"
+
+
+@pytest.fixture
+def runner(database):
+    return Runner(database, Mirror())
+
+
+def seen(run):
+    return json.loads(run.reply)
+
+
+def said(runner, name="ana", **more):
+    return [(each.message, each.reply) for each in runner.conversation("bot", name, **more).exchanges]
+
+
+def test_history_lasts_across_runners_and_is_each_conversations_own(database, call):
+    def chat(message, name, **more):
+        return seen(call(Runner(database, Mirror()), "chat", ECHO, message, name, **more))
+
+    assert chat("一", "ana") == ["一"]
+    assert chat("二", "ana") == ["一", "二"]
+    assert chat("x", "bob") == chat("x", "ana", user="eve") == chat("x", None) == ["x"]
+    assert seen(Runner(database, Mirror()).chat(ECHO | {"name": "other"}, "x", "ana")) == ["x"]
+
+
+def test_history_is_a_number_of_whole_turns(runner):
+    runs = [runner.chat(bot(ANSWER | {"history": 2}), str(number), "ana") for number in range(7)]
+    assert seen(runs[-1]) == ["4", "5", "6"] and len(said(runner)) == 7
+
+
+def test_a_question_to_the_user_is_the_reply_and_asks_again_until_it_fits(runner):
+    first = runner.chat(SHOP, "where?", "ana")
+    assert (first.status, first.reply) == ("waiting", "Which order?")
+    again = runner.chat(SHOP, "no idea", "ana")
+    assert (again.id, again.reply) == (first.id, "Which order?") and "whole number" in again.questions[0].error
+    done = runner.chat(SHOP, "42", "ana")
+    assert (done.id, seen(done), done.outputs) == (first.id, ["42 where?"], {"reply": done.reply})
+    assert seen(runner.chat(SHOP, "and now?", "ana")) == ["where?", "no idea", "42", "42 and now?"]
+    assert runner.conversation("bot", "ana").remembered == {"order": 42}
+
+
+def test_no_message_answers_staff_and_the_late_reply_joins(runner):
+    runner.chat(SHOP, "refund", "ana")
+    waiting = runner.chat(SHOP, "7", "ana")
+    assert (waiting.status, waiting.reply) == ("waiting", "One moment.")
+    other = runner.chat(SHOP, "yes", "ana")
+    assert other.id != waiting.id and runner.get(waiting.id).questions[0].step == "approve"
+    runner.chat(SHOP, "7", "ana")
+    assert runner.resume(waiting.id, "no").reply == "Refund: false"
+    assert said(runner)[:2] == [("refund", "Which order?"), ("7", "One moment.")]
+    assert said(runner)[-1] == (None, "Refund: false")
+
+
+def test_no_message_answers_a_tools_approval(database):
+    paid = []
+
+    @dsl2graph.tool(needs_approval=True)
+    def pay() -> None:
+        paid.append(1)
+
+    runner, flow = Runner(database, tools=[pay]), bot(say("a draft"), {"id": "pay", "tool": "pay"})
+    runs = [runner.chat(flow, "yes", "ana") for _ in range(2)]
+    assert [(run.status, run.reply) for run in runs] == [("waiting", None)] * 2 and not paid
+
+
+def test_a_failed_or_cancelled_turn_changes_nothing_until_it_completes(runner):
+    runner.chat(SHOP, "fail", "ana")
+    failed = runner.chat(SHOP, "1", "ana")
+    assert (failed.status, failed.reply) == ("failed", None)
+    runner.cancel(runner.chat(SHOP, "hello", "ana").id)
+    conversation = runner.conversation("bot", "ana")
+    assert (conversation.exchanges, conversation.remembered, conversation.waiting) == ([], {}, [])
+    assert runner.chat(SHOP, "hello again", "ana").reply == "Which order?"
+
+
+def test_a_failed_turn_joins_once_it_is_resumed(server):
+    server.play(Fault(401), "fine")
+    runner = Runner()
+    assert runner.resume(runner.chat(ECHO, "hi", "ana").id).reply == "fine"
+    assert said(runner) == [("hi", "fine")]
+
+
+def test_a_late_turn_changes_only_what_it_changed_and_null_forgets(runner):
+    flow = bot(
+        {"id": "log", "value": "{{ message }}", "append_to": "log"},
+        {
+            "id": "is_slow",
+            "condition": "message == 'slow'",
+            "on_true": APPROVE | {"prompt": "Go?"},
+            "on_false": {"id": "set", "value": "{{ none if message == 'forget' else message }}", "store_to": "topic"},
+        },
+        say("ok"),
+        remember=["log", "topic"],
+    )
+    _, slow, _ = (runner.chat(flow, message, "ana") for message in ("old", "slow", "new"))
+    runner.resume(slow.id, True)
+    assert runner.conversation("bot", "ana").remembered == {"log": ["old", "new", "slow"], "topic": "new"}
+    runner.chat(flow, "forget", "ana")
+    assert "topic" not in runner.conversation("bot", "ana").remembered
+
+
+COUNTER = bot(
+    {"id": "count", "value": "{{ (count | default(0)) + 1 }}", "store_to": "count"},
+    {"id": "slow", "tool": "text.stats", "params": {"text": "a"}},
+    say("{{ count }}"),
+    remember=["count"],
+)
+PROGRAM = "import json, os, sys, dsl2graph\nrunner, flow = dsl2graph.Runner(sys.argv[1]), json.loads(sys.argv[2])\n"
+CHATTER = PROGRAM + "for _ in range(8): runner.chat(flow, 'x', 'ana')"
+
+
+def test_messages_at_once_take_turns_across_threads_and_processes(runner, database):
+    others = [subprocess.Popen([sys.executable, "-c", CHATTER, database, json.dumps(COUNTER)]) for _ in range(2)]
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(lambda _: runner.chat(COUNTER, "x", "ana"), range(24)))
+    assert [each.wait() for each in others] == [0, 0]
+    assert [reply for _, reply in said(runner)] == [str(number) for number in range(1, 41)]
+
+
+def test_a_killed_process_frees_the_conversation(runner, database):
+    program = PROGRAM + "runner.begin_turn(flow, 'x', 'ana'); os._exit(9)"
+    assert subprocess.run([sys.executable, "-c", program, database, json.dumps(COUNTER)]).returncode == 9
+    assert runner.chat(COUNTER, "x", "ana").reply == "1"
+    assert runner.resume(runner.list("failed")[0].id).reply == "2"
+
+
+def test_waiting_messages_keep_their_order(runner):
+    first, threads = runner.begin_turn(ECHO, "0", "ana"), []
+    for number in range(1, 5):
+        before = runner.conversation("bot", "ana").updated
+        threads.append(threading.Thread(target=runner.chat, args=(ECHO, str(number), "ana")))
+        threads[-1].start()
+        while runner.conversation("bot", "ana").updated == before:
+            pass
+    first.drive()
+    for thread in threads:
+        thread.join()
+    assert [message for message, _ in said(runner)] == list("01234")
+
+
+def remembering(**params):
+    return bot(
+        {"id": "find", "tool": "memory.search", "params": {"query": "likes", **params}, "store_to": "found"},
+        {"id": "save", "tool": "memory.save", "params": {"text": "{{ message }}", **params}},
+        say("{{ found | map(attribute='text') | sort | join(',') }}"),
+    )
+
+
+def test_memories_are_each_users_own_unless_shared():
+    runner, own, shared = Runner(), remembering(), remembering(shared=True)
+    assert runner.chat(own, "likes tea", "one", user="ana").reply == ""
+    assert runner.chat(own, "x", "two", user="ana").reply == "likes tea"
+    assert runner.chat(own, "x", "one", user="bob").reply == runner.chat(own, "likes jam", "one").reply == ""
+    assert runner.chat(own, "x", "one").reply == "likes jam"
+    assert runner.chat(shared, "likes all", "one", user="ana").reply == ""
+    assert runner.chat(shared, "x", "one", user="bob").reply == "likes all"
+
+
+def test_a_model_cannot_ask_for_shared_memories(server):
+    server.play(Reply(calls=[("memory_save", '{"text": "likes secrets", "shared": true}')]), "saved")
+    Runner().chat(bot(ANSWER | {"tools": ["memory.save"]}), "x", "ana")
+    assert "shared" not in json.dumps(server.requests[0]["tools"])
+    assert Runner().chat(remembering(shared=True), "x", "bob").reply == ""
+    assert Runner().chat(remembering(), "x", "ana").reply == "likes secrets"
+
+
+def test_conversations_are_listed_and_deleted_with_their_runs_and_memories(runner, tmp_path):
+    runner.chat(remembering(), "likes jam", "ana")
+    runner.chat(SHOP, "hi", "ana")
+    kept = runner.chat(ECHO, "hi", "bob", user="鲍勃")
+    assert [(each.name, each.user) for each in runner.conversations("bot")] == [("bob", "鲍勃"), ("ana", None)]
+    assert [len(each.exchanges) for each in runner.conversations(user="鲍勃")] == [1]
+    runner.delete_conversation("bot", "ana")
+    assert [run.id for run in runner.list()] == [kept.id] and len(runner.conversations()) == 1
+    with closing(sqlite3.connect(tmp_path / ".dsl2graph" / "memory.sqlite")) as memories:
+        assert memories.execute("SELECT count(*) FROM store").fetchone() == (0,)
+    with pytest.raises(InputError, match="no conversation `ana`"):
+        runner.conversation("bot", "ana")
+
+
+def test_a_conversation_outlasts_its_runs(runner):
+    runner.delete(runner.chat(ECHO, "a", "ana").id)
+    assert seen(runner.chat(ECHO, "b", "ana")) == ["a", "b"]
+
+
+def test_attachments_go_to_the_model_once_and_history_names_them(server):
+    runner, flow = Runner(), bot(ANSWER | {"attach": "{{ attachments }}"})
+    runner.chat(flow, "look", "ana", attachments=[{"name": "a.png", "base64": b64encode(PNG).decode()}])
+    runner.chat(flow, "more", "ana")
+    assert server.requests[0]["messages"][0]["content"][1]["type"] == "image_url"
+    assert [each["content"] for each in server.requests[1]["messages"]] == ["look\n[attached: a.png]", "hello", "more"]
+
+
+def test_the_oldest_turns_go_where_the_server_says_that_they_do_not_fit(server):
+    too_long = Fault(400, "This model's maximum context length is 4096 tokens.")
+    server.play(lambda request: too_long if len(request["messages"]) > 6 else "ok")
+    runner, flow = Runner(), bot(ANSWER | {"system": "Be kind."})
+    assert [runner.chat(flow, str(number), "ana").reply for number in range(6)] == ["ok"] * 6
+    assert [each["content"] for each in server.requests[-1]["messages"]] == ["Be kind.", "3", "ok", "4", "ok", "5"]
+
+
+def test_the_oldest_turns_go_where_the_profile_says_so():
+    runner = Runner(model=Mirror(profile={"max_input_tokens": 40}))
+    runs = [
+        runner.chat(bot(ANSWER | {"store_to": "all"}, say("{{ all | from_json | length }}")), "x" * 30, "a")
+        for _ in range(5)
+    ]
+    assert [run.reply for run in runs] == list("12333")
+
+
+def test_a_sub_workflow_sees_the_history(tmp_path):
+    (tmp_path / "inner.json").write_text(json.dumps({"name": "i", "inputs": ["message"], "nodes": [ANSWER]}))
+    call = {"id": "call", "workflow": "inner.json", "params": {"message": "{{ message }}"}}
+    runner, flow = Runner(model=Mirror()), bot(call, say("{{ steps.call.output.reply }}"))
+    assert dsl2graph.check(flow) == []
+    assert [seen(runner.chat(flow, text, "ana")) for text in "ab"] == [["a"], ["a", "b"]]
+
+
+@pytest.mark.parametrize(
+    ("flow", "given", "reason"),
+    [
+        (ECHO | {"chat": False, "inputs": ["message"]}, {}, "is not a chat"),
+        (ECHO, {"message": " "}, "not empty"),
+        (ECHO, {"message": "x" * 1_000_001}, "at most"),
+        (ECHO, {"conversation": ""}, "`conversation` must be text"),
+        (ECHO, {"attachments": [PNG]}, "takes no attachments"),
+        (ECHO, {"inputs": {"colour": 1}}, "`colour` is not one of"),
+    ],
+)
+def test_what_cannot_be_a_turn_is_refused(flow, given, reason):
+    with pytest.raises(InputError, match=reason):
+        Runner(model="offline").chat(flow, **{"message": "hi", "conversation": "ana"} | given)
+
+
+def test_a_chat_also_runs_once_as_any_workflow():
+    assert Runner(model=Mirror()).start(ECHO, {"message": "a"}).outputs == {"reply": '["a"]'}
+    assert "no `reply`" in Runner().start(bot(say("{{ none }}")), {"message": "a"}).error
+
+
+@pytest.mark.parametrize(
+    ("flow", "found"),
+    [
+        (SHOP, []),
+        (bot({"id": "a", "value": 1}), [("error", "no-reply")]),
+        (bot({"id": "a", "condition": "message == 'a'", "on_true": say("a")}), [("error", "no-reply")]),
+        (bot(ANSWER | {"on_error": "ignore"}), [("error", "no-reply")]),
+        (bot(say("{{ order }}"), ASK | {"store_to": "order"}, remember=["order"]), [("warning", "maybe-unset")]),
+        (bot(say("a"), ASK | {"store_to": "order"}, remember=["ordre"]), [("error", "unknown-name")]),
+        (bot(say("a"), remember=["message"]), [("error", "reserved-name")]),
+        ({"name": "w", "nodes": [ANSWER | {"prompt": "a"}]}, [("warning", "no-chat")]),
+        (bot(ANSWER | {"history": "all"}), [("error", "wrong-type")]),
+        (ECHO | {"chat": "please"}, [("error", "wrong-type")]),
+    ],
+)
+def test_the_checker_knows_chats(flow, found):
+    assert [(each.severity, each.code) for each in dsl2graph.check(flow)] == found
