@@ -163,7 +163,9 @@ def test_a_new_step_takes_its_place_and_deleting_it_restores_the_routes(texts):
                 Outline(Script(text)).drafts[spot["step"]].arms
             ), after
         assert comments(after) == comments(text)
-        wraps = spot["arm"] or "branches" in text  # a lone step that becomes a list is indented anew
+        # A lone step that becomes a list is indented anew.
+        home = spot["step"] and Outline(Script(text)).home(spot["step"])
+        wraps = spot["arm"] or "branches" in text or (home and home.path == home.arm)
         assert sum(end - start for start, end in changed_lines(text, after)) <= 6 or wraps
         back, _ = edit(after, "delete", step=new)
         assert routes(back) == routes(text), (after, back)
@@ -242,3 +244,15 @@ def test_a_workflow_with_errors_is_edited_or_the_edit_is_refused_in_words():
                 assert Script(edited(text, each, TOOLS)[0]).root.value
                 done += 1
     assert done > 300
+
+
+def test_a_block_of_text_that_becomes_a_line_keeps_its_comment():
+    text = "name: t\nnodes:\n  - id: a\n    prompt: |  # why\n      Hello\n  - {id: b, value: 1}\n"
+    assert '" odd"  # why\n' in edit(text, "set", step="a", path=["prompt"], control="text", value=" odd")[0]
+
+
+def test_a_step_added_to_an_arm_that_names_a_listed_step_leaves_the_other_arm_alone():
+    steps = {"each": {"over": [1], "body": ["ok", "pay"]}, "ok": {"condition": "item > 1", "on_true": "pay"}}
+    text = yaml.safe_dump({"name": "t", "nodes": steps | {"pay": {"value": 1}}}, sort_keys=False)
+    after, new = edit(text, "add", kind="transform", name="New", step="ok", arm=("on_true",))
+    assert routes(after, without=[new]) == routes(text)

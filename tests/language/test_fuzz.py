@@ -11,7 +11,7 @@ import dsl2graph
 from dsl2graph.flow.template import Template, TemplateFailed
 from dsl2graph.language.keys import KINDS, SPELLINGS, WorkflowKeys, key_names
 from dsl2graph.language.source import Place
-from dsl2graph.templates import BadSyntax
+from dsl2graph.templates import TIMEZONE, BadSyntax
 from dsl2graph.templates.library import FILTERS, FUNCTIONS, METHODS, TESTS
 
 ROUNDS = 600
@@ -155,7 +155,7 @@ def test_a_template_reads_only_what_it_reports_and_gives_only_data():
             value = template.evaluate(names)
             assert json.loads(json.dumps(value, allow_nan=False)) == value, source
             finished += 1
-        assert names.asked <= reported, source
+        assert names.asked <= reported | {TIMEZONE}, source  # which no step can set
     assert finished > ROUNDS / 2
 
 

@@ -233,7 +233,9 @@ class Script:
             yield self._spliced(piece.start, piece.end, yaml_text.inline(value))
         start, end = past(_COLON, text, entry.head_end), line_end(text, piece.end)
         first, newline, rest = yaml_text.after_head(value, indent, isinstance(entry.key, int)).partition("\n")
-        yield self._spliced(start, end, first + text[piece.end : end] + newline + rest)  # its comment stays on its line
+        header = text[piece.start : line_end(text, piece.start)]
+        comment = re.sub(r"^\S+", "", header) if piece.style in ("|", ">") else text[piece.end : end]
+        yield self._spliced(start, end, first + comment + newline + rest)  # its comment stays on its line
         yield self._spliced(start, piece.end, f" {yaml_text.inline(value)}")
 
     def _alike(self, entry: Entry, old: str, new: str, in_flow: bool) -> Iterator[str]:

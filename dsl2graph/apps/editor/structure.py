@@ -106,7 +106,7 @@ class Arranger:
         if spot.step is None:
             self.put(step, "then", first)
             self._start_at(step)
-        elif spot.arm and spot.arm[0] in BLOCK_KEYS:
+        elif spot.arm and (spot.arm[0] in BLOCK_KEYS or self._names_a_listed_step(spot)):
             self._prepend(self.outline.place(spot.step, spot.arm), step)
         else:
             path = self.outline.place(spot.step, spot.arm) if spot.arm else self.outline.key_path(spot.step, "then")
@@ -118,6 +118,11 @@ class Arranger:
                 self.script = self.script.set(leaving.path, step)  # that is how a step leaves a block
             self.script = self.script.set(path, step)
             self.put(step, "then", None if target == END and not outline.block(spot.step) else target or None)
+
+    def _names_a_listed_step(self, spot: Spot) -> bool:
+        """Such a step is skipped in its block's listed order only for as long as the arm itself names it."""
+        target = self.script.get(self.outline.place(str(spot.step), spot.arm))
+        return isinstance(target, str) and any(each.role == "block" for each in self.outline.naming(target))
 
     def _in_place(self, step: str, written: Any) -> Any:
         if written is None:
