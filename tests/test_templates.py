@@ -1,5 +1,6 @@
 """`dsl2graph new`, and the scenarios of every shipped workflow."""
 
+import io
 import os
 import shlex
 from pathlib import Path
@@ -45,9 +46,15 @@ def test_the_list_describes_each_template(capsys):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_copy_runs_at_once(name, capsys):
+def test_a_copy_runs_at_once(name, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("How long does shipping take?\n" if name == "support" else ""))
     assert main(["new", name, "我的 folder"]) == 0
     assert follow(capsys.readouterr().out) == [3 if name == "ticket_triage" else 0, 0]
+
+
+def test_a_chat_is_started_with_chat(capsys):
+    assert main(["new", "support"]) == 0
+    assert "  cd support\n  dsl2graph chat support.yaml --offline\n" in capsys.readouterr().out
 
 
 def test_a_copy_has_its_own_files_alone():

@@ -28,11 +28,16 @@ class ToolUse:
 
 @dataclass
 class Outcome:
+    """Of one scene."""
+
     outputs: dict[str, Any] | None = None
     failure: StepError | None = None
     steps: list[StepEvent] = field(default_factory=list)
     calls: list[ToolUse] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)  # of the scenario itself, such as a missing stub
+    reply: str | None = None
+    remembered: dict[str, Any] = field(default_factory=dict)
+    waits_at: str | None = None  # a step's id
 
     def own_steps(self, flow: Flow) -> list[StepEvent]:
         """Without those of sub-workflows, which have names of their own."""

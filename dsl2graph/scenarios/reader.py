@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from dsl2graph.checks import Available
+from dsl2graph.core.chat import ATTACHMENTS, MESSAGE, REPLY, USER
 from dsl2graph.core.dates import NotADate, read_date
 from dsl2graph.core.files import Unreadable, read_text
 from dsl2graph.core.limits import FILE_BYTES
@@ -20,62 +19,27 @@ from dsl2graph.flow.steps import Body, Human, Loop, ModelStep, Step, ToolStep
 from dsl2graph.language import document
 from dsl2graph.language.data_files import as_declared
 from dsl2graph.language.document import Node
-from dsl2graph.language.keys import Keys, Name, Text
 from dsl2graph.language.reader import read, wrong_type
 from dsl2graph.language.source import Place, Problem, Source, error
-from dsl2graph.scenarios.scripts import FOR_ANSWERS, FOR_MODELS, FOR_TOOLS, ScriptReader, directive
+from dsl2graph.scenarios.scenario import (
+    CONTAINS,
+    ExpectKeys,
+    FailureKeys,
+    FileKeys,
+    Scenario,
+    ScenarioKeys,
+    Scene,
+    TurnExpectKeys,
+    TurnKeys,
+)
+from dsl2graph.scenarios.scripts import FOR_ANSWERS, FOR_MODELS, FOR_STAFF, FOR_TOOLS, ScriptReader, directive
 from dsl2graph.tools import ToolRegistry, toolbox
 from dsl2graph.workflow import Workflow
 from dsl2graph.workflow import read as read_workflow
 
 SUFFIXES = (".test.yml", ".test.yaml")
-CONTAINS = "$contains"
 USUAL_TIME = datetime(2026, 1, 5, 9)  # a Monday morning
 _WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
-
-
-class GivenKeys(Keys):
-    inputs: dict[str, Any] = Field(default_factory=dict)
-    replies: dict[str, Any] = Field(default_factory=dict)
-    tools: dict[str, Any] = Field(default_factory=dict)
-    answers: dict[str, Any] = Field(default_factory=dict)
-    now: Text | None = None
-
-
-class FileKeys(GivenKeys):
-    scenarios: Annotated[list[Any], Field(min_length=1)]
-
-
-class ScenarioKeys(GivenKeys):
-    name: Name
-    expect: dict[str, Any] = Field(default_factory=dict)
-
-
-class ExpectKeys(Keys):
-    outputs: dict[str, Any] = Field(default_factory=dict)
-    path: list[Name] = Field(default_factory=list)
-    runs: dict[str, Any] = Field(default_factory=dict)
-    prompts: dict[str, Any] = Field(default_factory=dict)
-    attachments: dict[str, Any] = Field(default_factory=dict)
-    calls: dict[str, Any] = Field(default_factory=dict)
-    failure: dict[str, Any] = Field(default_factory=dict)
-
-
-class FailureKeys(Keys):
-    step: Name
-    reason: Text = ""
-
-
-@dataclass(frozen=True)
-class Scenario:
-    name: str
-    place: Place
-    inputs: dict[str, Any]
-    replies: dict[str, Any]
-    tools: dict[str, Any]
-    answers: dict[str, Any]
-    expect: dict[str, Node]
-    now: datetime  # with no offset, it is in the project's zone
 
 
 @dataclass(frozen=True)
@@ -110,9 +74,10 @@ def read_scenarios(path: str | Path, **settings: Any) -> ScenarioFile:
     if errors := {source.diagnose(problem) for problem in problems if problem.severity == "error"}:
         raise WorkflowError(sorted(errors, key=lambda each: (each.line or 0, each.column or 0)))
     # An application may bind tools and agents from Python. Those with a script need not exist here.
-    stubbed = {reader.tool_of(name) for scenario in scenarios for name in scenario.tools}
+    scenes = [scene for scenario in scenarios for scene in scenario.scenes]
+    stubbed = {reader.tool_of(name) for scene in scenes for name in scene.tools}
     tools.update({name: _unknown_tool for name in stubbed if name not in tools})
-    scripted = [step for scenario in scenarios for name in scenario.replies for step, _ in reader.speakers[name]]
+    scripted = [step for scene in scenes for name in scene.replies for step, _ in reader.speakers[name]]
     named = {step.agent_id for step in scripted if isinstance(step, ModelStep) and step.agent_id}
     defined = {name for flow in workflow.flow.all_flows for name in flow.agents}
     agents = named - defined if defined else set()  # with no agents at all, an id is only a role
@@ -142,6 +107,7 @@ def _with_loops(body: Body, loops: int = 0) -> Iterator[tuple[Step, int]]:
 
 
 _Users = dict[str, list[tuple[Step, int]]]  # the steps that a name in a scenario applies to
+_Given = dict[str, Any]  # `inputs`, `replies`, `tools` and `answers`, each by name
 
 
 class _Reader:
@@ -172,16 +138,50 @@ class _Reader:
 
     def scenarios(self, root: Node) -> list[Scenario]:
         _, nodes = read(FileKeys, root, "a scenario file", self.problems)
-        shared, scenarios = self._given(nodes), list[Scenario]()
+        shared, scenarios = self._given(nodes, {}), list[Scenario]()
         shared_time = self._time(nodes.get("now")) or USUAL_TIME
         for node in nodes["scenarios"].entries() if "scenarios" in nodes else ():
             keys, own = read(ScenarioKeys, node, "a scenario", self.problems)
-            given = {section: shared[section] | values for section, values in self._given(own).items()}
-            expect = self._expected(own["expect"]) if "expect" in own else {}
-            now = self._time(own.get("now")) or shared_time
+            given, now = self._given(own, shared), self._time(own.get("now")) or shared_time
+            scenes = self._turns(node, own, given) if self.flow.is_chat else [self._whole_run(node, own, given)]
             if keys:
-                scenarios.append(Scenario(keys.name, node.place, expect=expect, now=now, **given))
+                scenarios.append(Scenario(keys.name, scenes, now))
         return scenarios
+
+    def _whole_run(self, scenario: Node, nodes: Mapping[str, Node], given: _Given) -> Scene:
+        if "turns" in nodes:
+            self._misplaced(nodes["turns"], "only a chat has `turns`", "add `chat: true` to the workflow")
+        return Scene(scenario.place, expect=self._expected(nodes.get("expect")), **given)
+
+    def _turns(self, scenario: Node, nodes: Mapping[str, Node], given: _Given) -> list[Scene]:
+        entries = nodes["turns"].entries() if "turns" in nodes else []
+        if not entries:
+            hint = "write `turns: [{message: Hello, expect: {reply: ...}}]`"
+            self.problems.append(
+                error("missing-key", scenario.place, "a chat's scenario needs a list of `turns`", hint)
+            )
+        elif "expect" in nodes:
+            self._misplaced(nodes["expect"], "each turn has its own `expect`", "move this into one of the `turns`")
+        return [self._turn(entry, given, is_first=entry is entries[0]) for entry in entries]
+
+    def _turn(self, node: Node, shared: _Given, is_first: bool) -> Scene:
+        keys, own = read(TurnKeys, node, "a turn", self.problems)
+        expect, given = self._expected(own.get("expect")), self._given(own, shared)
+        scene = Scene(node.place, expect=expect, **given)
+        if not keys:
+            return scene
+        if keys.attachments and ATTACHMENTS not in self.flow.inputs["properties"]:
+            hint = 'give a model step `attach: "{{ attachments }}"`'
+            self._misplaced(own[ATTACHMENTS], "the workflow takes no attachments", hint)
+        if keys.message or keys.attachments:
+            return replace(scene, message=keys.message or "", attachments=keys.attachments)
+        if is_first or not keys.answers:
+            hint = "only a later turn whose `answers` are for a question left with `{$wait: true}` goes without"
+            self.problems.append(error("missing-key", node.place, "a turn needs a `message`", hint))
+        return replace(scene, resumes=list(keys.answers))
+
+    def _misplaced(self, node: Node, message: str, hint: str = "") -> None:
+        self.problems.append(error("misplaced-key", node.key_place, message, hint))
 
     def _time(self, node: Node | None) -> datetime | None:
         if node is None:
@@ -195,10 +195,14 @@ class _Reader:
             self.problems.append(wrong_type(node, "`now`", "a time in the years 1971 to 2999"))
         return moment if isinstance(moment, datetime) else datetime(moment.year, moment.month, moment.day)
 
-    def _given(self, nodes: Mapping[str, Node]) -> dict[str, dict[str, Any]]:
+    def _given(self, nodes: Mapping[str, Node], shared: _Given) -> _Given:
+        """What these keys give, over what is `shared`."""
+
         def scripts(section: str, users: _Users, what: str, allowed: Collection[str]) -> dict[str, Any]:
             found = {}
             for name, node in self._named(nodes.get(section), users, what):
+                if section == "answers" and self.flow.is_chat and all(_asks_user(step) for step, _ in users[name]):
+                    self._misplaced(node, f"`{name}` asks the user", "answer it with the next turn's `message`")
                 loops = max(loops for _, loops in users[name])
                 takes_lists = section == "tools" or any(_takes_lists(step) for step, _ in users[name])
                 found[name] = ScriptReader(allowed, loops, self.agent_tools, takes_lists, self.problems).read(node)
@@ -207,19 +211,30 @@ class _Reader:
         fields = {"output_dir": {"type": "string"}, **self.flow.inputs["properties"]}
         inputs = {}
         for name, node in self._named(nodes.get("inputs"), fields, "input"):
+            if self.flow.is_chat and name in (MESSAGE, ATTACHMENTS):
+                self._misplaced(node, f"each turn has its own `{name}`", "write it in the turn, outside `inputs`")
             try:
                 inputs[name] = conform(to_data(as_declared(node.value, fields[name])), fields[name], f"`{name}`")
             except Mismatch as mismatch:
                 self.problems.append(error("wrong-type", node.place, str(mismatch)))
-        return {
+        own = {
             "inputs": inputs,
             "replies": scripts("replies", self.speakers, "model step", FOR_MODELS),
             "tools": scripts("tools", self.callees, "tool", FOR_TOOLS),
-            "answers": scripts("answers", self.askers, "step that asks", FOR_ANSWERS),
+            "answers": scripts(
+                "answers", self.askers, "step that asks", FOR_STAFF if self.flow.is_chat else FOR_ANSWERS
+            ),
         }
+        return {section: shared.get(section, {}) | values for section, values in own.items()}
 
-    def _expected(self, node: Node) -> dict[str, Node]:
-        _, nodes = read(ExpectKeys, node, "`expect`", self.problems)
+    def _expected(self, node: Node | None) -> dict[str, Node]:
+        if node is None:
+            return {}
+        _, nodes = read(TurnExpectKeys if self.flow.is_chat else ExpectKeys, node, "`expect`", self.problems)
+        if REPLY in nodes:
+            self._check_matchers(nodes[REPLY])
+        for _, child in self._named(nodes.get("remembered"), self.flow.remembered, "remembered variable"):
+            self._check_matchers(child)
         outputs = self.flow.outputs or [*self.flow.variables, "result"]
         prompted = [
             name for name, users in self.steps.items() if any(isinstance(s, ModelStep | Human) for s, _ in users)
@@ -247,7 +262,7 @@ class _Reader:
                     to_text(failure["step"].value), failure["step"].place, [*self.steps, self.flow.id], "step"
                 )
             if "outputs" in nodes:
-                self.problems.append(error("misplaced-key", nodes["outputs"].key_place, "a failed run has no outputs"))
+                self._misplaced(nodes["outputs"], "a failed run has no outputs")
         return nodes
 
     def _check_matchers(self, node: Node) -> None:
@@ -265,9 +280,13 @@ class _Reader:
 
     def _is_known(self, name: str, place: Place, known: Collection[str], what: str) -> bool:
         if name not in known:
-            code = f"unknown-{'step' if 'step' in what else what}"
+            code = f"unknown-{'step' if 'step' in what else what.replace('remembered variable', 'name')}"
             self.problems.append(error(code, place, f"the workflow has no {what} `{name}`", suggest(name, known)))
         return name in known
+
+
+def _asks_user(step: Step) -> bool:
+    return isinstance(step, Human) and step.to == USER
 
 
 def _takes_lists(step: Step) -> bool:

@@ -11,6 +11,7 @@ from dsl2graph.language.reader import wrong_type
 from dsl2graph.language.source import Place, Problem, error
 
 FOR_ANSWERS = ("$passes", "$turns")
+FOR_STAFF = (*FOR_ANSWERS, "$wait")  # in a chat
 FOR_TOOLS = (*FOR_ANSWERS, "$error", "$timeout")
 FOR_MODELS = (*FOR_TOOLS, "$call")
 
@@ -37,6 +38,10 @@ class Failure:
 
 
 class Timeout: ...
+
+
+class Wait:
+    """No answer yet."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,8 @@ class ScriptReader:
         if key not in self.allowed:
             if len(node.value) > 1:  # data, such as a JSON Schema
                 return node.value
-            self._report("unknown-key", given.key_place, f"there is no `{key}` here", suggest(key, self.allowed))
+            hint = "only a chat's `answers` can wait" if key == "$wait" else suggest(key, self.allowed)
+            self._report("unknown-key", given.key_place, f"there is no `{key}` here", hint)
         elif len(node.value) > 1:
             self._report("unknown-key", given.key_place, f"`{key}` must stand alone in its mapping")
         elif key == "$passes":
@@ -82,9 +88,9 @@ class ScriptReader:
         elif key == "$error":
             return Failure(to_text(given.value) or "the scenario made it fail")
         elif given.value is True:
-            return Timeout()
+            return Wait() if key == "$wait" else Timeout()
         else:
-            self.problems.append(wrong_type(given, "`$timeout`", "true"))
+            self.problems.append(wrong_type(given, f"`{key}`", "true"))
         return None
 
     def _passes(self, node: Node, depth: int) -> Passes:

@@ -13,21 +13,32 @@ from dsl2graph.language.document import Node
 from dsl2graph.language.keys import as_written
 from dsl2graph.language.source import Place
 from dsl2graph.scenarios.outcome import Fault, Outcome
-from dsl2graph.scenarios.reader import CONTAINS, Scenario
+from dsl2graph.scenarios.scenario import CONTAINS, Scenario, Scene
 
 WIDTH = 200  # of a value in a message
 
 
-def faults_of(scenario: Scenario, outcome: Outcome, flow: Flow) -> list[Fault]:
+def faults_of(scenario: Scenario, outcomes: Iterable[Outcome], flow: Flow) -> list[Fault]:
     """Why the scenario fails. What went wrong first hides what only follows from it."""
-    expect = scenario.expect
-    if first := list(dict.fromkeys(outcome.faults)) or list(_ending(scenario, outcome)):
+    for number, (scene, outcome) in enumerate(zip(scenario.scenes, outcomes, strict=False), 1):
+        if faults := _faults_in(scene, outcome, flow):
+            return [Fault(each.place, f"turn {number}: {each.message}") for each in faults] if flow.is_chat else faults
+    return []
+
+
+def _faults_in(scene: Scene, outcome: Outcome, flow: Flow) -> list[Fault]:
+    expect = scene.expect
+    if first := list(dict.fromkeys(outcome.faults)) or list(_ending(scene, outcome)):
         return first
     faults, steps = list[Fault](), outcome.steps
 
     def section(key: str) -> Iterable[tuple[str, Node]]:
         return expect[key].items() if key in expect else ()
 
+    if "reply" in expect:
+        faults += _differences(expect["reply"], outcome.reply, "the reply")
+    for name, node in section("remembered"):
+        faults += _differences(node, outcome.remembered.get(name), f"remembered `{name}`")
     for name, node in section("outputs"):
         faults += _differences(node, (outcome.outputs or {}).get(name), f"output `{name}`")
     if "path" in expect:
@@ -47,14 +58,17 @@ def faults_of(scenario: Scenario, outcome: Outcome, flow: Flow) -> list[Fault]:
     return faults
 
 
-def _ending(scenario: Scenario, outcome: Outcome) -> Iterator[Fault]:
-    wanted, failure = scenario.expect.get("failure"), outcome.failure
+def _ending(scene: Scene, outcome: Outcome) -> Iterator[Fault]:
+    wanted, failure = scene.expect.get("failure"), outcome.failure
     if not wanted:
-        yield from [Fault(scenario.place, f"the run failed: {failure}")] if failure else []
+        yield from [Fault(scene.place, f"the run failed: {failure}")] if failure else []
+        if outcome.waits_at and (outputs := scene.expect.get("outputs")):
+            yield Fault(outputs.key_place, f"there are no outputs while `{outcome.waits_at}` waits; expect a `reply`")
         return
     step, reason = as_written(wanted.value["step"]), as_written(wanted.value.get("reason") or "")
     if not failure:
-        yield Fault(wanted.key_place, f"expected `{step}` to fail, but the run completed")
+        instead = f"`{outcome.waits_at}` waits" if outcome.waits_at else "the run completed"
+        yield Fault(wanted.key_place, f"expected `{step}` to fail, but {instead}")
     elif failure.step != step:
         yield Fault(wanted["step"].place, f"expected `{step}` to fail, but {failure}")
     elif reason not in failure.reason:

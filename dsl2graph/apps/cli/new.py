@@ -65,11 +65,16 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
 
 
 def _show_commands(name: str, folder: Path, flags: list[str]) -> None:
-    asks_model = any(isinstance(step, ModelStep) for step in read(TEMPLATES / f"{name}.yaml").flow.body.all_steps)
+    flow = read(TEMPLATES / f"{name}.yaml").flow
+    asks_model = any(isinstance(step, ModelStep) for step in flow.body.all_steps)
     show("\nNext:")
     if not folder.samefile("."):
         show(f"  {console.command_line('cd', str(folder))}")
-    show(" ".join(["  dsl2graph run", f"{name}.yaml", *flags, *["--offline"] * asks_model]))
+    show(
+        " ".join(
+            ["  dsl2graph", "chat" if flow.is_chat else "run", f"{name}.yaml", *flags, *["--offline"] * asks_model]
+        )
+    )
     show(" ".join(["  dsl2graph test", f"{name}.yaml", *flags]))
     if asks_model:
         show("\n--offline simulates the model's answers. For real ones, set OPENAI_API_KEY and leave it out.")

@@ -4,6 +4,7 @@ import os
 import textwrap
 from argparse import Namespace
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -65,10 +66,10 @@ def _scenario_files(path: str) -> Iterator[str]:
 def _report(file: ScenarioFile) -> dict[str, Any]:
     flow, scenarios = file.workflow.flow, []
     outcomes = [play(file, scenario) for scenario in file.scenarios]
-    for scenario, outcome in zip(file.scenarios, outcomes, strict=True):
-        faults = [f"{file.source.where(fault.place)}: {fault.message}" for fault in faults_of(scenario, outcome, flow)]
+    for scenario, played in zip(file.scenarios, outcomes, strict=True):
+        faults = [f"{file.source.where(fault.place)}: {fault.message}" for fault in faults_of(scenario, played, flow)]
         scenarios.append({"name": scenario.name, "passed": not faults, "faults": faults})
-    steps, arms = unreached(flow, outcomes)
+    steps, arms = unreached(flow, chain.from_iterable(outcomes))
     return {
         "file": file.source.file,
         "scenarios": scenarios,

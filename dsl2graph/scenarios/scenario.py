@@ -1,0 +1,80 @@
+"""A scenario: the keys that it is written with, and what they are read into."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from dsl2graph.language.document import Node
+from dsl2graph.language.keys import Keys, Name, Text
+from dsl2graph.language.source import Place
+
+CONTAINS = "$contains"
+
+
+class GivenKeys(Keys):
+    inputs: dict[str, Any] = Field(default_factory=dict)
+    replies: dict[str, Any] = Field(default_factory=dict)
+    tools: dict[str, Any] = Field(default_factory=dict)
+    answers: dict[str, Any] = Field(default_factory=dict)
+
+
+class FileKeys(GivenKeys):
+    now: Text | None = None
+    scenarios: Annotated[list[Any], Field(min_length=1)]
+
+
+class ScenarioKeys(GivenKeys):
+    name: Name
+    now: Text | None = None
+    expect: dict[str, Any] = Field(default_factory=dict)
+    turns: list[Any] = Field(default_factory=list)
+
+
+class TurnKeys(GivenKeys):
+    message: Text | None = None
+    attachments: list[Text] = Field(default_factory=list)
+    expect: dict[str, Any] = Field(default_factory=dict)
+
+
+class ExpectKeys(Keys):
+    outputs: dict[str, Any] = Field(default_factory=dict)
+    path: list[Name] = Field(default_factory=list)
+    runs: dict[str, Any] = Field(default_factory=dict)
+    prompts: dict[str, Any] = Field(default_factory=dict)
+    attachments: dict[str, Any] = Field(default_factory=dict)
+    calls: dict[str, Any] = Field(default_factory=dict)
+    failure: dict[str, Any] = Field(default_factory=dict)
+
+
+class TurnExpectKeys(ExpectKeys):
+    reply: Any = None
+    remembered: dict[str, Any] = Field(default_factory=dict)
+
+
+class FailureKeys(Keys):
+    step: Name
+    reason: Text = ""
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A part of a scenario with expectations of its own: one entry of `turns`, or else the whole run."""
+
+    place: Place
+    inputs: dict[str, Any]
+    replies: dict[str, Any]
+    tools: dict[str, Any]
+    answers: dict[str, Any]
+    expect: dict[str, Node]
+    message: str | None = None
+    attachments: list[str] = field(default_factory=list)
+    resumes: list[str] = field(default_factory=list)  # with no message: the steps whose waiting questions it answers
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    scenes: list[Scene]
+    now: datetime  # with no offset, it is in the project's zone
