@@ -28,7 +28,7 @@ steps:
 
   search:
     tool: docs.search
-    params: {path: data/support/help, query: "{{ message }}", limit: 2}
+    params: {path: data/support/help, query: "{{ message[:1000] }}", limit: 2}
     store_to: passages
     then: has_passages
   has_passages: {condition: passages | length > 0, on_true: answer, on_false: no_answer}

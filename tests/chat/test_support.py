@@ -87,3 +87,7 @@ def test_through_a_runner():
 @pytest.mark.parametrize("has_parent", [False, True])
 def test_as_a_graph_with_a_sqlite_checkpointer(has_parent):
     serves_a_customer(GraphDesk(has_parent))
+
+
+def test_a_very_long_message_is_still_answered():
+    assert "shipping.md" in "".join(RunnerDesk().say("How long does shipping take? " * 1000))

@@ -163,7 +163,9 @@ def test_a_new_step_takes_its_place_and_deleting_it_restores_the_routes(texts):
                 Outline(Script(text)).drafts[spot["step"]].arms
             ), after
         assert comments(after) == comments(text)
-        wraps = spot["arm"] or "branches" in text  # a lone step that becomes a list is indented anew
+        key = spot["step"] and Outline(Script(text)).drafts[spot["step"]].node.place.path[-1]
+        is_lone = isinstance(key, str) and key != spot["step"]  # neither in a list nor under its id
+        wraps = spot["arm"] or is_lone or "branches" in text  # a lone step that becomes a list is indented anew
         assert sum(end - start for start, end in changed_lines(text, after)) <= 6 or wraps
         back, _ = edit(after, "delete", step=new)
         assert routes(back) == routes(text), (after, back)
