@@ -2,7 +2,7 @@
 
 import keyword
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 
@@ -11,13 +11,15 @@ from IPython.core.getipython import get_ipython
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.display import DisplayHandle, display
 
+from dsl2graph.core.tokens import Token
+from dsl2graph.display.chat_views import reply_so_far_view
 from dsl2graph.display.views import diagnostics_view
 from dsl2graph.runs import Run, Runner
 from dsl2graph.runs.live import LiveRun
 from dsl2graph.runs.runner import OnStart, OnStep
 from dsl2graph.workflow import loads
 
-REDRAW_SECONDS = 0.25
+REDRAW_SECONDS, REPLY_SECONDS = 0.25, 0.05
 
 
 def register(shell: InteractiveShell) -> None:
@@ -36,7 +38,7 @@ def register(shell: InteractiveShell) -> None:
 
 
 class LiveRunner(Runner):
-    """A Runner that draws each run in the cell as it goes, and leaves its last state there."""
+    """A Runner that draws each run in the cell as it goes, or a chat's reply, and leaves its last state there."""
 
     async def _drive(self, live: LiveRun, on_step: OnStep, on_start: OnStart) -> Run:
         with _drawn(live):
@@ -45,18 +47,16 @@ class LiveRunner(Runner):
 
 @contextmanager
 def _drawn(live: LiveRun) -> Iterator[None]:
-    """Draws on a thread of its own, a few times a second at most, so that no step waits for a picture."""
+    """Draws on a thread of its own, so that no step waits for a picture."""
     output, ended = DisplayHandle(), threading.Event()
+    update, seconds = (
+        (_show_reply(live, output), REPLY_SECONDS) if live.turn else (_show_run(live, output), REDRAW_SECONDS)
+    )
 
     def redraw() -> None:
-        drawn = 0
-        while not ended.wait(REDRAW_SECONDS):
-            if live.changes != drawn or loops.bars():
-                drawn = live.changes
-                output.update(live.snapshot())
+        while not ended.wait(seconds):
+            update()
 
-    loops = live.follow_loops()
-    output.display(live.snapshot())
     (redrawing := threading.Thread(target=copy_context().run, args=[redraw], daemon=True)).start()
     try:
         yield
@@ -65,6 +65,41 @@ def _drawn(live: LiveRun) -> Iterator[None]:
         redrawing.join()
         output.update(live.snapshot())
         _clear_if_shown_again(output, live.run.id)
+
+
+def _show_run(live: LiveRun, output: DisplayHandle) -> Callable[[], None]:
+    """Gives the function that brings it up to date."""
+    loops, drawn = live.follow_loops(), 0
+
+    def update() -> None:
+        nonlocal drawn
+        if live.changes != drawn or loops.bars():
+            drawn = live.changes
+            output.update(live.snapshot())
+
+    output.display(live.snapshot())
+    return update
+
+
+def _show_reply(live: LiveRun, output: DisplayHandle) -> Callable[[], None]:
+    """Gives the function that brings it up to date."""
+    text, drawn, callers_listener = "", "", live.on_token
+
+    def hear(token: Token) -> None:
+        nonlocal text
+        text = token.text if token.restart else text + token.text
+        if callers_listener:
+            callers_listener(token)
+
+    def update() -> None:
+        nonlocal drawn
+        if text != drawn:
+            drawn = text
+            output.update(reply_so_far_view(drawn), raw=True)
+
+    live.on_token = hear
+    output.display(reply_so_far_view(""), raw=True)
+    return update
 
 
 def _clear_if_shown_again(output: DisplayHandle, run_id: str) -> None:

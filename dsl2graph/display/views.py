@@ -54,8 +54,8 @@ def run_view(
     facts = [f"<p><b>{_text(run['workflow'])}</b> {_status(run['status'])} <small>{notes}</small></p>"]
     facts += [_paragraph(spending(run["usage"], run["offline"], history))]
     facts += [_bar(bar, cost(run["usage"])) for bar in bars]
-    facts += [_callout("failed", _text(run["error"]))] if run["error"] else []
-    facts += [_question(question) for question in run["questions"][:MOST_ROWS]]
+    facts += [callout("failed", _text(run["error"]))] if run["error"] else []
+    facts += [question_callout(question) for question in run["questions"][:MOST_ROWS]]
     facts += [_table("Outputs", [(name, _value(value)) for name, value in (outputs or {}).items()]), _steps(history)]
     return {
         "text/plain": f"<Run {run['id']} of {run['workflow']!r}: {run['status']}>",
@@ -66,7 +66,7 @@ def run_view(
 def diagnostics_view(diagnostics: Sequence[Diagnostic]) -> Bundle:
     tones = {"error": "failed", "warning": "waiting"}
     callouts = [
-        _callout(tones[each.severity], f'<pre style="margin:0">{_text(str(each))}</pre>') for each in diagnostics
+        callout(tones[each.severity], f'<pre style="margin:0">{_text(str(each))}</pre>') for each in diagnostics
     ]
     return {"text/plain": "\n".join(map(str, diagnostics)), "text/html": "".join(callouts)}
 
@@ -118,10 +118,10 @@ def _by_pass(history: Sequence[StepEvent]) -> list[StepEvent]:
     return sorted(history, key=lambda event: places[id(event)])
 
 
-def _question(question: Mapping[str, Any]) -> str:
+def question_callout(question: Mapping[str, Any]) -> str:
     asker = label(SimpleNamespace(**question))
     how = f"<small>{_text(expected(question))} &middot; question {_text(question['id'][:8])}</small>"
-    return _callout("waiting", f"<b>{_text(asker)}</b> asks: {_text(question['prompt'])}<br>{how}")
+    return callout("waiting", f"<b>{_text(asker)}</b> asks: {_text(question['prompt'])}<br>{how}")
 
 
 def _field(name: str, inputs: Schema) -> str:
@@ -149,7 +149,7 @@ def _status(status: str) -> str:
     return f'<b style="color:{TONES.get(status, GREY)}">{status}</b>'
 
 
-def _callout(tone: str, html: str) -> str:
+def callout(tone: str, html: str) -> str:
     style = f"border-left:4px solid {TONES[tone]};padding:4px 10px;margin:0 0 12px;white-space:pre-wrap"
     return f'<div style="{style}">{html}</div>'
 

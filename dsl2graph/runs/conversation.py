@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from dsl2graph.display.chat_views import conversation_view
+from dsl2graph.display.views import Bundle
 from dsl2graph.runs.run import Exchange, Run
 from dsl2graph.runs.store import conversations, records
 from dsl2graph.runs.store.connections import Connection
@@ -42,6 +44,10 @@ class Conversation:
     def waiting(self) -> list[Run]:
         """Its turns that wait for the user or for staff."""
         return self._contents.waiting
+
+    def _repr_mimebundle_(self, **_: Any) -> Bundle:
+        questions = [vars(question) for run in self.waiting for question in run.questions]
+        return conversation_view(self.summary(), [vars(each) for each in self.exchanges], self.remembered, questions)
 
     def summary(self) -> dict[str, Any]:
         """What a list shows, as JSON data."""

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from dsl2graph.calls.usage import Usage
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.values import Schema
+from dsl2graph.display.chat_views import turn_view
 from dsl2graph.display.diagram import Diagram, diagram_of
 from dsl2graph.display.drawable import Drawable
 from dsl2graph.display.loops import Bar
@@ -101,7 +102,8 @@ class Run(Drawable):
         return self.details.history
 
     def _repr_mimebundle_(self, **_: Any) -> Bundle:
-        return run_view(self.summary(), self.outputs, self.history, self.diagram(), self.bars)
+        whole = run_view(self.summary(), self.outputs, self.history, self.diagram(), self.bars)
+        return turn_view(self.summary(), whole) if self.conversation else whole
 
     def diagram(self) -> Diagram:
         return diagram_of(self.details.flow, self.history)

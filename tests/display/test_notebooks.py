@@ -1,11 +1,15 @@
 import re
 import sys
+import threading
 
 import nbformat
 import pytest
+from IPython.display import DisplayHandle
+from langchain_core.language_models import GenericFakeChatModel
 from nbclient import NotebookClient
 
 import dsl2graph
+from dsl2graph.notebook import LiveRunner
 from tests.display.pictures import NOTEBOOKS, refund
 
 # The kernel is a process of its own, so it needs its own guard.
@@ -116,3 +120,34 @@ def test_without_the_extra_a_workflow_shows_as_mermaid_and_a_run_as_tables(tmp_p
     run = dsl2graph.Runner(model="offline", workspace=tmp_path).start(refund(), {"message": "Refund 250"})
     html = run._repr_mimebundle_()["text/html"]
     assert "dsl2graph[draw]" in html and "classify" in html
+
+
+def test_a_conversations_text_stays_text_and_a_turn_shows_its_reply_first(tmp_path):
+    markup = '"><script>alert(1)</script>'
+    steps = [{"id": "keep", "value": markup, "store_to": "x"}, {"id": "say", "value": markup, "store_to": "reply"}]
+    runner = dsl2graph.Runner(workspace=tmp_path)
+    turn = runner.chat({"name": "bot", "chat": {"remember": ["x"]}, "nodes": steps}, markup, markup, user=markup)
+    html = runner.conversation("bot", markup, markup)._repr_mimebundle_()["text/html"]
+    assert "<script" not in html and html.count("&lt;script") == 5
+    html = turn._repr_mimebundle_()["text/html"]
+    assert "<script" not in html and html.index("&lt;script") < html.index("<details") < html.index("<img")
+
+
+def test_a_reply_is_shown_as_it_streams(tmp_path, monkeypatch):
+    shown, has_shown = [], threading.Event()
+
+    class Pausing(GenericFakeChatModel):
+        def _stream(self, *args, **named):
+            for chunk in super()._stream(*args, **named):
+                yield chunk
+                assert has_shown.wait(60)
+
+    def update(_, value, **__):
+        shown.append(value)
+        has_shown.set()
+
+    monkeypatch.setattr(DisplayHandle, "update", update)
+    runner = LiveRunner(model=Pausing(messages=iter(["one two"])), workspace=tmp_path)
+    bot = {"name": "bot", "chat": True, "nodes": [{"id": "a", "prompt": "{{ message }}", "store_to": "reply"}]}
+    *tokens, _ = runner.stream_chat(bot, "hello")
+    assert shown[0]["text/plain"] == "one…" and shown[-1].reply == "".join(each.text for each in tokens) == "one two"

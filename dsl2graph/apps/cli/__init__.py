@@ -55,6 +55,21 @@ def parser() -> ArgumentParser:
     add("--question", metavar="ID", help="which question, where several are open")
     add("--budget", **BUDGET)
 
+    add = command("chat", "chat", "talk to a workflow that is a chat", *OPTIONS, inputs=None)
+    add("file", metavar="FILE")
+    add("-m", "--message", metavar="TEXT", help="take one turn, and leave")
+    add("--conversation", metavar="NAME", help="go on with this one, or start it")
+    add("--user", metavar="USER", help="whose conversation and memories they are")
+    add("--attach", action="append", default=[], metavar="FILE", help="a file for the first message; may be repeated")
+    add("-i", "--input", action="append", default=[], metavar="NAME=VALUE", help="an input; may be repeated")
+
+    summary = "list conversations, or show or delete one"
+    add = command("conversations", "conversations", summary, "--workspace", "--database", "--json")
+    add("name", nargs="?", metavar="NAME")
+    add("--workflow", metavar="ID", help="only those of this workflow")
+    add("--user", metavar="USER", help="only those of this user")
+    add("--delete", action="store_true", help="remove the conversation and its runs")
+
     stored = ("--workspace", "--database", "--broker", "--json")
     add = command("runs", "runs", "list runs and open questions, or show one run", *stored)
     add("run", nargs="?", metavar="RUN")

@@ -14,7 +14,7 @@ from typing import Any, TextIO
 
 from dsl2graph.errors import InputError, printable
 
-DONE, FAILED, BAD_USAGE, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
+DONE, FAILED, BAD_USAGE, WAITING, INTERRUPTED, TERMINATED = 0, 1, 2, 3, 130, 143
 
 _json_stream: ContextVar[TextIO] = ContextVar("json_stream")
 
@@ -37,14 +37,24 @@ def say(text: str = "") -> None:
     sys.stderr.write(f"{printable(text)}\n")
 
 
+def aside(text: str) -> None:
+    """A remark among a chat's replies, which a terminal shows dimmed."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+
+        Console(stderr=True).out(printable(text), style="dim", highlight=False)
+    else:
+        say(text)
+
+
 def show(text: str = "") -> None:
     print(printable(text))
 
 
-def show_json(value: Any) -> None:
-    stream, text = _json_stream.get(), json.dumps(value, indent=2, ensure_ascii=False)
+def show_json(value: Any, indent: int | None = 2) -> None:
+    stream, text = _json_stream.get(), json.dumps(value, indent=indent, ensure_ascii=False)
     is_safe = (stream.encoding or "").lower() == "utf-8" and text.replace("\n", "").isprintable()
-    print(text if is_safe else json.dumps(value, indent=2), file=stream)
+    print(text if is_safe else json.dumps(value, indent=indent), file=stream, flush=True)
 
 
 def show_values(values: dict[str, Any]) -> None:

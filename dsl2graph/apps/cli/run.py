@@ -12,9 +12,11 @@ from dsl2graph.apps.cli import console, env_file
 from dsl2graph.apps.cli.console import say
 from dsl2graph.apps.cli.progress import Progress
 from dsl2graph.apps.cli.questions import ask
+from dsl2graph.apps.cli.runs import conversation_note
 from dsl2graph.apps.cli.signals import stopping_on_signals
 from dsl2graph.apps.cli.stores import database_of, flags_for
 from dsl2graph.calls.stop import INTERRUPTED
+from dsl2graph.core.chat import MESSAGE, USER
 from dsl2graph.core.given_files import has_files, with_each_file
 from dsl2graph.core.questions import REFUSED
 from dsl2graph.core.values import Schema
@@ -25,13 +27,25 @@ from dsl2graph.runs import Run, Runner
 from dsl2graph.runs.answers import NO_ANSWER
 from dsl2graph.runs.live import LiveRun
 from dsl2graph.runs.store import without_password
-from dsl2graph.workflow import check, read
+from dsl2graph.workflow import Workflow, check, read
 
 STATUSES = {"completed": console.DONE, "waiting": console.WAITING}
 QUESTIONS_SHOWN = 10
 
 
 def run_command(options: Namespace) -> int:
+    if not (found := prepared(options)):
+        return console.BAD_USAGE
+    workflow, runner, flags = found
+    inputs = inputs_of(options, workflow)
+    if workflow.flow.is_chat and MESSAGE not in inputs and not options.reuse:
+        command = console.command_line("dsl2graph", "chat", options.file)
+        raise InputError(f"`{workflow.id}` is a chat, and needs a `message`. To talk to it: {command}")
+    return _follow(options, runner, runner.begin(workflow, inputs, reuse=options.reuse, budget=_budget(options)), flags)
+
+
+def prepared(options: Namespace) -> tuple[Workflow, Runner, list[str]] | None:
+    """The workflow, its runner and the flags that lead to its store. None if it has errors, which are printed."""
     workflow = read(options.file)
     project = workflow.project(
         workspace=options.workspace, database=options.database, tools=options.tools, broker=options.broker
@@ -40,7 +54,12 @@ def run_command(options: Namespace) -> int:
     for problem in problems:
         say(str(problem))
     if any(problem.severity == "error" for problem in problems):
-        return console.BAD_USAGE
+        return None
+    runner = _runner(options, project.database, project.workspace)
+    return workflow, runner, flags_for(runner, project.workspace)
+
+
+def inputs_of(options: Namespace, workflow: Workflow) -> dict[str, Any]:
     inputs, several = {}, dict[str, list[str]]()
     if options.inputs:
         inputs = _as_paths(read_inputs(options.inputs, workflow.inputs), workflow.inputs, Path(options.inputs).parent)
@@ -51,9 +70,7 @@ def run_command(options: Namespace) -> int:
         takes_files = has_files(field := workflow.inputs["properties"].get(name := name.strip(), {}))
         several[name] = [*several.get(name, ()), value]  # `-i scans=a.png -i scans=b.png`
         inputs[name] = _as_paths(several[name] if takes_files and "items" in field else value, field, Path())
-    runner = _runner(options, project.database, project.workspace)
-    flags = flags_for(runner, project.workspace)
-    return _follow(options, runner, runner.begin(workflow, inputs, reuse=options.reuse, budget=_budget(options)), flags)
+    return inputs
 
 
 def _as_paths(value: Any, schema: Schema, folder: Path) -> Any:
@@ -97,7 +114,7 @@ def _follow(options: Namespace, runner: Runner, first: LiveRun | Run, store_flag
     flags = [*store_flags, *(["--broker", without_password(options.broker)] if options.broker else [])]
     flags += ["--model", options.model] if options.command == "resume" and options.model else []  # which is not kept
     if isinstance(first, LiveRun):
-        say(f"run {first.run.id} of {first.run.workflow}")
+        say(f"run {first.run.id} of {first.run.workflow}{conversation_note(first.run)}")
     live, run = (first, first.run) if isinstance(first, LiveRun) else (None, first)
     how_to_go_on = f"Interrupted. To go on: {_resume_line(run, *flags)}"
     more_budget: list[str] = []
@@ -141,6 +158,8 @@ def _say_spending(run: Run) -> None:
 def _answered(options: Namespace, runner: Runner, run: Run) -> LiveRun | None:
     if run.status != "waiting" or not console.is_interactive(options):
         return None
+    if run.conversation and run.questions[0].to == USER and not options.question:  # it is not for staff to answer
+        return None
     try:
         answer = ask(vars(question := run.questions[0]))
     except (EOFError, KeyboardInterrupt):
@@ -157,16 +176,27 @@ def _report(options: Namespace, run: Run, flags: list[str]) -> None:
         _show_json(run)
     elif run.outputs is not None:
         console.show_values(run.outputs)
+    elif run.reply:
+        console.show_values({"reply": run.reply})
+    say_what_is_next(run, flags)
+
+
+def say_what_is_next(run: Run, flags: list[str]) -> None:
+    """Its error or its questions, with the commands that go on from there."""
     if run.status == "cancelled":
-        say("\nThe run was cancelled.")
+        say(f"\nThe {'turn' if run.conversation else 'run'} was cancelled.")
     elif run.error:
         say(f"\nerror: {run.error}")
         if REFUSED not in run.error:  # an answer stands, so a resume would fail in the same way
             say(f"To try again from there: {_resume_line(run, *flags)}")
-    for question in run.questions[:QUESTIONS_SHOWN]:
+    # A conversation's next message answers a question to its user.
+    questions = [each for each in run.questions if not (run.conversation and each.to == USER)]
+    if questions and run.conversation:
+        say("\nThis turn waits for staff. Its reply will join the conversation.")
+    for question in questions[:QUESTIONS_SHOWN]:
         command = _resume_line(run, *flags, "--question", question.id[:8], "--answer", "ANSWER")
         say(f"\n{label(question)} asks: {question.prompt}\n  ({expected(vars(question))})\n  {command}")
-    if more := run.questions[QUESTIONS_SHOWN:]:
+    if more := questions[QUESTIONS_SHOWN:]:
         say(f"\n{len(more)} more questions are open; `dsl2graph runs` lists them.")
 
 

@@ -42,7 +42,7 @@ def runs_command(options: Namespace) -> int:
     return console.DONE
 
 
-def _runners(options: Namespace) -> list[Runner]:
+def runners_of(options: Namespace) -> list[Runner]:
     runners = [Runner(options.database, workspace=options.workspace)]
     for database in stores_below(options):
         try:
@@ -63,7 +63,7 @@ def _prune(options: Namespace) -> None:
 
 def _list(options: Namespace) -> None:
     """Unless a page or all are asked for, it lists the newest runs, and any older ones that have not ended."""
-    runners, status = _runners(options), options.status
+    runners, status = runners_of(options), options.status
     if options.before:
         runners = [
             Runner(database_of(Namespace(**vars(options) | {"run": options.before})), workspace=options.workspace)
@@ -85,25 +85,32 @@ def _list(options: Namespace) -> None:
     if not runs:
         say(f"There are no {status + ' ' if status else ''}runs in {runners[0].database}.")
     for run in runs:
-        _heading(run)
+        show_heading(run)
     if is_digest and (older := sum(runner.count(status, options.workflow) for runner in runners) - len(runs)) > 0:
         say(f"{older} older runs have ended; --all lists them.")
     if any(run.questions for run in runs):
         say("To answer: dsl2graph resume RUN --question ID --answer ANSWER")
 
 
-def _heading(run: Run) -> None:
+def show_heading(run: Run) -> None:
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started))
     note = " (offline)" if run.offline else f"  {cost(run.usage.as_data())}".rstrip()
-    show(f"{run.id}  {run.status:9}  {started}  {one_line(run.workflow)}{note}")
+    show(f"{run.id}  {run.status:9}  {started}  {one_line(run.workflow)}{conversation_note(run)}{note}")
+    if run.reply:
+        show(f"  reply: {one_line(run.reply)}")
     if run.error:
         show(f"  {one_line(run.error, 200)}")
     for question in run.questions:
         show(f"  {question.id[:8]}  {label(question)} asks: {one_line(question.prompt)}  ({expected(vars(question))})")
 
 
+def conversation_note(run: Run) -> str:
+    user = "" if run.user is None else f" with {run.user}"
+    return f", in conversation {run.conversation}{user}" if run.conversation else ""
+
+
 def _timeline(run: Run) -> None:
-    _heading(run)
+    show_heading(run)
     show()
     for event in sorted(run.history, key=lambda event: event.start):
         show(f"{'+' + duration(event.start - run.started):>10}  {line(event)}")

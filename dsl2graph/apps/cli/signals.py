@@ -19,7 +19,9 @@ class Heard:
 
 
 @contextmanager
-def stopping_on_signals(stop: Callable[[], None], last_words: str = "") -> Iterator[Heard]:
+def stopping_on_signals(
+    stop: Callable[[], object], last_words: str = "", first_words: str = STOPPING
+) -> Iterator[Heard]:
     """Call `stop` on the first signal. Nothing is raised, since that would cut a tool off half way."""
     heard = Heard()
 
@@ -29,7 +31,7 @@ def stopping_on_signals(stop: Callable[[], None], last_words: str = "") -> Itera
             os._exit(heard.status)  # as after a kill, the run can be resumed
         heard.status = 128 + number
         stop()
-        _write(STOPPING)
+        _write(first_words)
 
     is_main = threading.current_thread() is threading.main_thread()
     # A shell has its background jobs ignore Ctrl-C.

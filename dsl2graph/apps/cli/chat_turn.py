@@ -1,0 +1,121 @@
+"""One turn at the terminal: its reply as it is written, and Ctrl-C."""
+
+import asyncio
+import sys
+from contextlib import suppress
+from typing import Any, Self
+
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
+
+from dsl2graph.apps.cli.console import aside, show
+from dsl2graph.apps.cli.signals import stopping_on_signals
+from dsl2graph.calls.usage import Usage
+from dsl2graph.core.events import StepEvent
+from dsl2graph.core.tokens import Token
+from dsl2graph.display.words import label, one_line
+from dsl2graph.errors import printable
+from dsl2graph.flow.steps import STEP_KINDS, tools_of
+from dsl2graph.runs import Run, Runner
+from dsl2graph.runs.live import LiveRun
+from dsl2graph.workflow import Workflow
+
+
+class ReplyPrinter:
+    """A spinner, and then the reply. Only a terminal gets tokens, since a pipe's reader could not tell a void one."""
+
+    def __init__(self, is_silent: bool) -> None:
+        self._is_silent, self._streams = is_silent, sys.stdout.isatty() and not is_silent
+        self._spinner = Status("", console=Console(stderr=True), spinner="line")
+        self._written = ""
+
+    def __enter__(self) -> Self:
+        if sys.stderr.isatty():
+            self._spinner.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._spinner.stop()
+        self._end_line()
+
+    def show_work(self, words: str) -> None:
+        self._spinner.update(Text(printable(one_line(words, 70)), style="dim"))
+
+    def show_token(self, token: Token) -> None:
+        if not self._streams or not token.text:
+            return
+        self._spinner.stop()
+        if token.restart and self._written:
+            self._end_line()
+            aside("(That broke off. The reply starts again.)")
+            self._written = ""
+        self._written += token.text
+        print(printable(token.text.replace("\r", "")), end="", flush=True)
+
+    def show_whole(self, reply: str | None) -> None:
+        """Unless its tokens have been shown."""
+        if reply and reply != self._written and not self._is_silent:
+            show(reply.removesuffix("\n"))
+        sys.stdout.flush()
+
+    def _end_line(self) -> None:
+        if self._written and not self._written.endswith("\n"):
+            print(flush=True)
+
+
+class Turns:
+    """Turns run as tasks, since only a task can be made to drop a model's answer half-way."""
+
+    def __init__(self, runner: Runner, workflow: Workflow, loop: asyncio.Runner) -> None:
+        self._runner, self._workflow, self._loop = runner, workflow, loop
+        steps = [step for flow in workflow.flow.all_flows for step in flow.body.all_steps]
+        self._steps_with_tools = {step.id for step in steps if tools_of(step)}
+        self.spent = Usage()
+        self.last: Run | None = None
+
+    def take(self, printer: ReplyPrinter, message: str, name: str, **given: Any) -> tuple[Run | None, int | None]:
+        """The run, unless it was stopped before it began, and the exit status that stands for any signal."""
+        live: LiveRun | None = None
+        in_flight: dict[str, StepEvent] = {}
+
+        def hear(event: StepEvent) -> None:
+            if event.status == "running" and STEP_KINDS[event.kind].is_call:
+                in_flight[event.key] = event
+            else:
+                in_flight.pop(event.key, None)
+            printer.show_work(", ".join(map(label, list(in_flight.values()))))
+
+        async def turn() -> None:
+            nonlocal live
+            live = await self._runner.abegin_turn(self._workflow, message, name, **given)
+            live.on_token, before = printer.show_token, live.usage
+            try:
+                await live.adrive(hear)
+            finally:
+                self.spent += _since(before, live.usage)
+
+        def stop() -> None:
+            if live:
+                live.stop()
+            if all(event.step not in self._steps_with_tools for event in in_flight.values()):
+                task.cancel()
+            else:  # a tool is not cut off half-way
+                printer.show_work("Cancelling once the calls in flight have finished. Ctrl-C again leaves at once.")
+
+        loop = self._loop.get_loop()
+        task = loop.create_task(turn())
+        with (
+            stopping_on_signals(lambda: loop.call_soon_threadsafe(stop), first_words="") as heard,
+            suppress(asyncio.CancelledError),
+        ):
+            loop.run_until_complete(task)
+        if not live:
+            return None, heard.status
+        self.last = self._runner.cancel(live.run.id) if heard.status and live.run.status == "failed" else live.run
+        return self.last, heard.status
+
+
+def _since(before: Usage, now: Usage) -> Usage:
+    """A message that answers a question goes on with a run that has spent something already."""
+    return now + Usage(-before.calls, -before.input, -before.output, -before.cached, -(before.usd or 0))
