@@ -126,6 +126,8 @@ def test_staff_answer_with_the_printed_command_and_the_conversation_is_shown_and
     assert "bot  c  (user ana)" in cli("conversations").out
     assert "> refund\nWhich order?\n\n> 7\nOne moment.\n\nRefund: " in cli("conversations c").out
     assert json.loads(cli("conversations c --json").out)["remembered"] == {"order": 7}
+    later = cli("chat bot.yaml --offline --conversation c --user ana -m thanks")
+    assert "Refund: true" in later.err and "Refund" not in later.out
     cli("chat bot.yaml --offline --conversation c --user ben -m hello")
     assert "2 conversations are named `c`" in cli("conversations c --delete").err
     assert cli("conversations c --user ana --delete").status == 0

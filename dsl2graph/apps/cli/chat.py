@@ -7,6 +7,7 @@ import secrets
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 
 from dsl2graph.apps.cli import console
@@ -107,6 +108,8 @@ class Chat:
                 say(f"\n{transcript(conversation.exchanges[-EXCHANGES_SHOWN:])}")
             for run in conversation.waiting:
                 say_what_is_next(run, self._flags)
+        elif late := [*takewhile(lambda each: each.message is None, reversed(conversation.exchanges))]:
+            say(f"About an earlier message:\n{transcript(reversed(late))}\n")  # stdout is for this call's replies
 
     def _turn_to(self, name: str | None) -> None:
         self._name, self._open = (TYPED * self._is_typed + secrets.token_hex(4) if name is None else name), {}
