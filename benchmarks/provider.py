@@ -17,6 +17,8 @@ from collections import Counter, deque
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 
+EVENT_SECONDS = 0.002  # between the pieces of a streamed reply
+
 
 @dataclass(frozen=True)
 class Provider:
@@ -68,6 +70,16 @@ def reply_to(request):
     return {"content": f"An answer to {prompt[:40]}"}
 
 
+def as_stream(completion):
+    """The events of a text reply, a word in each."""
+    [choice] = completion["choices"]
+    deltas = [{"role": "assistant", "content": word} for word in re.findall(r"\S+\s*", choice["message"]["content"])]
+    chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], "usage": completion["usage"]})
+    head = {"id": "r", "object": "chat.completion.chunk", "created": 0, "model": "m"}
+    return [f"data: {data}\n\n".encode() for data in [*(json.dumps(head | each) for each in chunks), "[DONE]"]]
+
+
 class Server:
     def __init__(self, provider):
         self.provider, self.counts, self.in_window, self.first_at = provider, Counter(), deque(), 0
@@ -101,6 +113,13 @@ class Server:
             "usage": usage,
         }
 
+    async def stream(self, events, writer):
+        length = sum(map(len, events))
+        writer.write(f"HTTP/1.1 200 X\r\nContent-Type: text/event-stream\r\nContent-Length: {length}\r\n\r\n".encode())
+        for event in events:
+            writer.write(event)
+            await asyncio.sleep(EVENT_SECONDS)
+
     async def connection(self, reader, writer):
         with suppress(asyncio.IncompleteReadError, ConnectionError):
             while head := await reader.readuntil(b"\r\n\r\n"):
@@ -108,7 +127,10 @@ class Server:
                     status, data, self.counts = 200, self.counts, Counter()
                 else:
                     length = int(re.search(rb"(?i)content-length: (\d+)", head)[1])
-                    status, data = await self.answer(await reader.readexactly(length))
+                    status, data = await self.answer(body := await reader.readexactly(length))
+                    if status == 200 and json.loads(body).get("stream"):
+                        await self.stream(as_stream(data), writer)
+                        continue
                 content, wait = json.dumps(data).encode(), self.provider.retry_after
                 advice = f"Retry-After: {wait}\r\n" if wait and status == 429 else ""
                 head = f"HTTP/1.1 {status} X\r\n{advice}Content-Type: application/json\r\n"
