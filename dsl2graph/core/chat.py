@@ -42,7 +42,7 @@ def with_changes(remembered: Mapping[str, Any], changes: Mapping[str, list[Any]]
     """Other turns may have ended while this one waited. What it did not change stays as they left it."""
     changed = dict(remembered)
     for name, (old, new) in changes.items():
-        now, before = changed.get(name), old or []
+        now, before = changed.get(name, []), old or []
         has_appended = all(isinstance(each, list) for each in (now, before, new)) and new[: len(before)] == before
         changed[name] = now + new[len(before) :] if has_appended else new
     return {name: value for name, value in changed.items() if value is not None}  # null forgets

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 from dsl2graph.runs.conversation import Contents, Conversation, contents_of
 from dsl2graph.runs.store import conversations
 from dsl2graph.runs.store.conversations import Key, Row
-from dsl2graph.runs.turn import memory_owner, taken_turn
+from dsl2graph.runs.turn import checked_name, memory_owner, taken_turn
 
 WAIT_SECONDS = 2  # for a run that another process holds
 PRUNED_AT_ONCE = 200  # so that runs under way get their turn to write
@@ -170,6 +170,7 @@ class Archive:
         self, workflow: str | None = None, user: str | None = None, limit: int | None = None
     ) -> builtins.list[Conversation]:
         _check_limit(limit)
+        _check_names(workflow, user=user)
         if not self._store.exists:
             return []
         async with self._session() as session:
@@ -219,6 +220,7 @@ class Archive:
 
     @asynccontextmanager
     async def _session_with(self, key: Key) -> AsyncIterator[tuple[Session, Row]]:
+        _check_names(key.workflow, name=key.name, user=key.user)
         missing = InputError(f"`{key.workflow}` has no conversation `{key.name}` in {self.database}")
         if not self._store.exists:
             raise missing
@@ -251,6 +253,14 @@ class Archive:
             Broker(url).cancel(run_id)
         except SetupError as error:
             logging.getLogger("dsl2graph").warning("Calls of run %s that are queued may still run: %s", run_id, error)
+
+
+def _check_names(workflow: Any, **others: Any) -> None:
+    if not isinstance(workflow, str | None):
+        raise InputError(f"`workflow` must be a workflow's id, which is text, not {type(workflow).__name__}")
+    for what, name in others.items():
+        if name is not None:
+            checked_name(name, what)
 
 
 def _check_limit(limit: Any) -> None:

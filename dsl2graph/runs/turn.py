@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from dsl2graph.core.chat import REPLY, USER, ChatContext, as_turns, reply_while_waiting, with_attachments_noted
+from dsl2graph.core.chat import REPLY, USER, ChatContext, Turns, as_turns, reply_while_waiting, with_attachments_noted
 from dsl2graph.core.concurrency import sleep
-from dsl2graph.errors import InputError
+from dsl2graph.errors import InputError, StoreError
 from dsl2graph.runs.run import Exchange, Question, Run
 from dsl2graph.runs.store import conversations, records
 from dsl2graph.runs.store.connections import Connection
@@ -18,7 +18,7 @@ from dsl2graph.runs.store.conversations import Key, Row
 from dsl2graph.runs.store.session import Session, result_of
 
 WAIT_SECONDS = 600  # for the turns ahead
-POLL_SECONDS = 0.02
+POLL_SECONDS, LONGEST_POLL_SECONDS = 0.01, 0.5  # for each ticket ahead, so that a long line does not slow its head
 LONGEST_NAME = 200
 
 
@@ -38,6 +38,7 @@ class Turn:
     key: Key
     holder: str
     number: int = 0
+    ahead: list[str] | None = None  # the holders of earlier tickets, or None if its own is not in the line
     context: ChatContext = field(default_factory=lambda: ChatContext(""))
     waiting: list[Run] = field(default_factory=list)  # the conversation's turns that wait for somebody
     _told: list[str] = field(default_factory=list)  # the ids of its run's questions that were open already
@@ -71,16 +72,26 @@ class Turn:
 
     def has_come(self, store: Connection, turns: int) -> bool:
         """Whether this ticket is the first. If so, the conversation is read, since nobody else can change it."""
-        if conversations.first_holder(store, self.key) != self.holder:
+        line = conversations.holders(store, self.key)
+        self.ahead = line[: line.index(self.holder)] if self.holder in line else None
+        if self.ahead != []:
             return False
         row = conversations.row_of(store, self.key)
         assert row
         self.waiting = records.runs_in(store, self.key.id, ["waiting"])
-        # A late reply is an exchange too, though it is no turn of its own.
-        exchanges = conversations.exchanges_in(store, self.key, self.waiting, last=2 * turns)
-        history = as_turns((_as_said(each), each.reply) for each in exchanges)[-turns:] if turns else []
+        history = self._history(store, turns) if turns else []
         self.context = ChatContext(memory_owner(row), history, conversations.remembered_in(store, self.key))
         return True
+
+    def _history(self, store: Connection, turns: int) -> Turns:
+        """A late reply is an exchange too, though it is no turn of its own. So it may take more than one read."""
+        last = 2 * turns
+        while True:
+            completed = conversations.completed_in(store, self.key, last)
+            if len(completed) < last or sum(each.message is not None for each in completed) >= turns:
+                exchanges = conversations.in_order(completed, self.waiting)
+                return as_turns((_as_said(each), each.reply) for each in exchanges)[-turns:]
+            last *= 2
 
 
 def _as_said(exchange: Exchange) -> str | None:
@@ -103,17 +114,14 @@ async def taken_turn(session: Session, key: Key, turns: int = 0, workspace: str 
         while not is_first:
             if time.monotonic() > deadline:
                 raise InputError(f"the conversation `{key.name}` is still busy with an earlier message")
-            if dead := await session.read(partial(_dead_holder, key=key)):
-                await session.write(partial(conversations.drop_ticket, key=key, holder=dead), key.id)
+            if not turn.ahead:  # another process took this one for dead
+                raise StoreError(f"a message to `{key.name}` lost its place with this process's lock; send it again")
+            if await session.read(partial(records.is_dead, session=turn.ahead[0].partition(" ")[0])):
+                await session.write(partial(conversations.drop_ticket, key=key, holder=turn.ahead[0]), key.id)
             else:
-                await sleep(POLL_SECONDS)
+                await sleep(min(POLL_SECONDS * len(turn.ahead), LONGEST_POLL_SECONDS))
             is_first = await session.read(has_come)
         yield turn
     except BaseException:
         session.submit({}, turn.leave, key.id)
         raise
-
-
-def _dead_holder(store: Connection, key: Key) -> str | None:
-    holder = conversations.first_holder(store, key)
-    return holder if holder and records.is_dead(store, holder.partition(" ")[0]) else None

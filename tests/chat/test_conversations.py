@@ -1,6 +1,8 @@
 """Conversations in a store."""
 
+import asyncio
 import json
+import random
 import sqlite3
 import subprocess
 import sys
@@ -273,3 +275,146 @@ def test_a_chat_also_runs_once_as_any_workflow():
 )
 def test_the_checker_knows_chats(flow, found):
     assert [(each.severity, each.code) for each in dsl2graph.check(flow)] == found
+
+
+def test_late_replies_do_not_push_turns_out_of_the_history(runner):
+    flow = bot(
+        {
+            "id": "is_slow",
+            "condition": "'slow' in message",
+            "on_true": [APPROVE | {"prompt": "Go?"}, say("done")],
+            "on_false": ANSWER | {"history": 2},
+        }
+    )
+    for run in [runner.chat(flow, f"slow {number}", "ana") for number in range(5)]:
+        runner.resume(run.id, True)
+    assert seen(runner.chat(flow, "now", "ana")) == ["slow 3", "slow 4", "now"]
+
+
+def test_a_late_append_does_not_bring_back_what_was_forgotten(runner):
+    flow = bot(
+        {
+            "id": "forgets",
+            "condition": "message == 'forget'",
+            "on_true": {"id": "forget", "value": "{{ none }}", "store_to": "log"},
+            "on_false": {"id": "log", "value": "{{ message }}", "append_to": "log"},
+        },
+        {"id": "is_slow", "condition": "message == 'slow'", "on_true": APPROVE | {"prompt": "Go?"}},
+        say("ok"),
+        remember=["log"],
+    )
+    _, slow, _ = (runner.chat(flow, message, "ana") for message in ("secret", "slow", "forget"))
+    runner.resume(slow.id, True)
+    assert runner.conversation("bot", "ana").remembered == {"log": ["slow"]}
+
+
+def test_callers_who_are_cancelled_at_any_moment_free_the_conversation(runner):
+    async def main():
+        chance, busy = random.Random(1), await runner.abegin_turn(ECHO, "keeps the session open", "bob")
+        for _ in range(10):
+            tasks = [asyncio.create_task(runner.achat(COUNTER, "x", "ana")) for _ in range(4)]
+            for task in chance.sample(tasks, 3):
+                await asyncio.sleep(chance.random() / 100)
+                task.cancel()
+            await asyncio.wait_for(asyncio.wait(tasks), 30)
+        await busy.close()
+
+    runner.chat(COUNTER, "x", "ana")
+    asyncio.run(main())
+    replies = [reply for _, reply in said(runner)]
+    assert len(replies) > 10 and replies == [str(number + 1) for number in range(len(replies))]
+    assert runner.count("completed") == len(replies) and not runner.list("running")
+
+
+def test_a_message_whose_place_in_line_is_lost_does_not_go_on_waiting(tmp_path):
+    runner = Runner(path := tmp_path / "runs.db", Mirror())
+    first = runner.begin_turn(ECHO, "0", "ana")
+    with ThreadPoolExecutor(1) as thread, closing(sqlite3.connect(path, isolation_level=None)) as store:
+        second = thread.submit(runner.chat, ECHO, "1", "ana")
+        # As another process does, if this one loses its lock.
+        while not store.execute("DELETE FROM dsl2graph_parts WHERE kind = 'ticket' AND name LIKE '%2'").rowcount:
+            pass
+        first.drive()
+        with pytest.raises(dsl2graph.SetupError, match="send it again"):
+            second.result()
+
+
+def test_a_waiting_turn_ends_as_it_began_and_the_next_follows_the_edited_file(runner, tmp_path):
+    (file := tmp_path / "bot.json").write_text(json.dumps(SHOP))
+    runner.chat(file, "where?", "ana")
+    file.write_text(json.dumps(bot(ANSWER | {"store_to": "topic"}, say("{{ topic }}"), remember=["topic"])))
+    assert seen(runner.chat(file, "42", "ana")) == ["42 where?"]
+    assert seen(runner.chat(file, "new", "ana")) == ["where?", "42", "new"]
+    assert runner.conversation("bot", "ana").remembered.keys() == {"order", "topic"}
+
+
+def test_a_message_answers_the_user_s_question_and_not_the_approval_beside_it(runner):
+    both = {"id": "both", "branches": [APPROVE | {"prompt": "Go?"}, ASK | {"output_schema": "boolean"}]}
+    flow = bot(both, say("{{ steps.approve.output }} {{ steps.ask.output }}"))
+    first, second = (runner.chat(flow, "yes", "ana") for _ in range(2))
+    assert (second.id, [each.step for each in second.questions]) == (first.id, ["approve"])
+    assert runner.resume(first.id, False).reply == "false true"
+
+
+def test_a_model_s_arguments_cannot_address_an_approval_to_the_user(server):
+    sent = []
+
+    @dsl2graph.tool(needs_approval=True)
+    def send(to: str) -> None:
+        """Send it."""
+        sent.append(to)
+
+    server.play(Reply(calls=[("send", '{"to": "user"}')]))
+    runs = [Runner(tools=[send]).chat(bot(ANSWER | {"tools": ["send"]}), "yes", "ana") for _ in range(2)]
+    assert [(run.status, run.reply) for run in runs] == [("waiting", None)] * 2 and not sent
+
+
+@pytest.mark.parametrize("method", ["conversation", "delete_conversation", "conversations"])
+def test_a_workflow_s_file_is_not_taken_for_its_id(runner, tmp_path, method):
+    runner.chat(ECHO, "hi", "ana")
+    with pytest.raises(InputError, match="`workflow` must be a workflow's id"):
+        getattr(runner, method)(tmp_path / "bot.json", "ana")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_conversations_follow_the_rules(database, seed):
+    """A turn is kept here as its status and the messages that it took, each with its place in the order of all."""
+    flow = bot(
+        {"id": "count", "value": "{{ message }}", "append_to": "log"},
+        {"id": "asks", "condition": "'ask' in message", "on_true": ASK | {"output_schema": "string"}},
+        {"id": "waits", "condition": "'staff' in message", "on_true": APPROVE | {"prompt": "Go?"}},
+        ANSWER | {"history": 3},
+        remember=["log"],
+    )
+    chance, runner = random.Random(seed), Runner(database, Mirror())
+    turns, logs = {"ana": {}, "bob": {}}, {"ana": [], "bob": []}
+
+    def heard(user):
+        kept = [turn for turn in turns[user].values() if turn["status"] not in ("failed", "cancelled")]
+        return [text for _, text in sorted(each for turn in kept for each in turn["messages"])]
+
+    def with_status(user, *statuses):
+        return [id for id, turn in turns[user].items() if turn["status"] in statuses]
+
+    for number in range(40):
+        user, action = chance.choice([*turns]), chance.choice(["chat"] * 6 + ["answer"] * 2 + ["cancel"])
+        if action == "cancel" and (ids := with_status(user, "ask", "staff")):
+            turns[user][runner.cancel(chance.choice(ids)).id]["status"] = "cancelled"
+            continue
+        if action == "answer" and (ids := with_status(user, "staff")):
+            run = runner.resume(chance.choice(ids), True)
+        else:
+            text = " ".join([str(number), *(word for word in ("ask", "staff", "fail") if chance.random() < 0.3)])
+            run, asking = runner.chat(flow, text, "same name", user=user), with_status(user, "ask")
+            assert [run.id] == asking if asking else run.id not in turns[user]
+            new = {"text": text, "ahead": text.split()[1:], "messages": [], "history": heard(user)[-3:]}
+            turns[user].setdefault(run.id, new)["messages"].append((number, text))
+        turn = turns[user][run.id]
+        turn["status"] = (turn["ahead"].pop(0) if turn["ahead"] else "completed").replace("fail", "failed")
+        assert run.status == {"ask": "waiting", "staff": "waiting"}.get(turn["status"], turn["status"])
+        if run.status == "completed":
+            assert seen(run) == [*turn["history"], turn["text"]]
+            logs[user].append(turn["text"])
+        conversation = runner.conversation("bot", "same name", user)
+        assert [each.message for each in conversation.exchanges if each.message] == heard(user)
+        assert conversation.remembered.get("log", []) == logs[user]

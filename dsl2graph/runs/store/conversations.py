@@ -56,9 +56,10 @@ def take_ticket(connection: Connection, key: Key, holder: str, workspace: str) -
     return int(number)
 
 
-def first_holder(connection: Connection, key: Key) -> str | None:
-    sql = "SELECT content FROM dsl2graph_parts WHERE owner = ? AND kind = ? ORDER BY name LIMIT 1"
-    return next((bytes(content).decode() for (content,) in connection.query(sql, key.id, TICKET)), None)
+def holders(connection: Connection, key: Key) -> list[str]:
+    """In the order of their tickets."""
+    sql = "SELECT content FROM dsl2graph_parts WHERE owner = ? AND kind = ? ORDER BY name"
+    return [bytes(content).decode() for (content,) in connection.query(sql, key.id, TICKET)]
 
 
 def drop_ticket(connection: Connection, key: Key, holder: str) -> None:
@@ -79,10 +80,17 @@ def remembered_in(connection: Connection, key: Key) -> dict[str, Any]:
     return dict(_data(stored[REMEMBERED][""])) if stored else {}
 
 
-def exchanges_in(connection: Connection, key: Key, under_way: list[Run], last: int = ALL) -> list[Exchange]:
-    """In order, with those of the turns that are `under_way`."""
+def exchanges_in(connection: Connection, key: Key, under_way: list[Run]) -> list[Exchange]:
+    return in_order(completed_in(connection, key), under_way)
+
+
+def completed_in(connection: Connection, key: Key, last: int = ALL) -> list[Exchange]:
     sql = "SELECT content FROM dsl2graph_parts WHERE owner = ? AND kind = ? ORDER BY name DESC LIMIT ?"
-    completed = [Exchange(**_data(content)) for (content,) in connection.query(sql, key.id, EXCHANGE, last)]
+    return [Exchange(**_data(content)) for (content,) in connection.query(sql, key.id, EXCHANGE, last)]
+
+
+def in_order(completed: list[Exchange], under_way: list[Run]) -> list[Exchange]:
+    """With those of the turns that are `under_way`."""
     others = [each for run in under_way for each in run.exchanges if each.message is not None or each.reply is not None]
     by_number = {each.number: each for each in [*others, *completed]}  # a turn may complete between the two reads
     return [by_number[number] for number in sorted(by_number)]
@@ -107,7 +115,7 @@ def delete(connection: Connection, key: Key, holder: str) -> None:
     records.delete_collection(connection, key.id)
     connection.query("DELETE FROM dsl2graph_parts WHERE owner = ? AND kind != ?", key.id, TICKET)
     drop_ticket(connection, key, holder)
-    if not first_holder(connection, key):
+    if not holders(connection, key):
         connection.query("DELETE FROM dsl2graph_collections WHERE id = ?", key.id)
 
 
