@@ -89,6 +89,16 @@ class FirstListener(BaseCallbackHandler):
         return well_formed(text)
 
 
+class StreamingListener(FirstListener):
+    """These two methods make LangChain ask for a stream. So would `stream=True`, but not every model takes that."""
+
+    def tap_output_iter(self, run_id: Any, output: Any) -> Any:
+        return output
+
+    def tap_output_aiter(self, run_id: Any, output: Any) -> Any:
+        return output
+
+
 def _answer_in(text: str, ordinary: list[str]) -> str:
     answer = AnswerFilter(has_unopened_reasoning(text, ordinary), ordinary)
     return well_formed(answer.add(text) + answer.rest())

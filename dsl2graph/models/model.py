@@ -30,7 +30,7 @@ from dsl2graph.models.endings import check_ending, check_text
 from dsl2graph.models.faults import ABOUT_ATTACHMENTS, EmptyStream, RequestRefused, failure_of, keys_of
 from dsl2graph.models.forms import Form, recalled, remedies_for, remember
 from dsl2graph.models.history import TOO_LONG, turns_in, turns_that_fit, with_last_turns
-from dsl2graph.models.listener import FirstListener
+from dsl2graph.models.listener import FirstListener, StreamingListener
 from dsl2graph.models.malformed_calls import reply_behind
 from dsl2graph.models.offline import OfflineChatModel
 from dsl2graph.models.reasoning import ORDINARY_TAGS, answer_in, has_unopened_reasoning, tags_mentioned_in
@@ -123,9 +123,7 @@ class Model:
         about = self.endpoint.lessons, self._described, to_text(ask.schema)
         form, refusals, streams = recalled(*about), dict[Form, RequestRefused](), True
         while True:
-            wants_tokens = ask.tokens is not None and form.stream is None
-            sent = replace(form, stream=streams) if wants_tokens or not streams else form
-            request = self._shaped(sent, ask.tools, ask.schema)
+            request = self._shaped(form if streams else replace(form, stream=False), ask.tools, ask.schema)
             try:
                 reply = await self._reply(call, request, messages, ask.tokens)
                 break
@@ -175,7 +173,8 @@ class Model:
         if request.tools_in_text:
             messages = with_tools_described(messages, request.tools)
         ambient, ordinary = ambient_config(), tags_mentioned_in(messages)
-        listener = FirstListener(self._keys, UNOPENED in self.endpoint.lessons, ordinary, tokens)
+        kind = StreamingListener if tokens else FirstListener
+        listener = kind(self._keys, UNOPENED in self.endpoint.lessons, ordinary, tokens)
         labels = {"step": call.id.step} | ({"agent": call.id.specialist} if call.id.specialist else {})
         config = RunnableConfig(metadata={**ambient.get("metadata", {}), **labels})
         if request.tools or tokens or anybody_listens():

@@ -98,3 +98,34 @@ def test_any_workflow_gives_its_tokens_by_step(server, stream):
     keys = {item.key for item in items if isinstance(item, dsl2graph.StepEvent) and item.step == "ask"}
     assert [final_text([token for token in tokens if token.key == key]) for key in keys] == [TEXT, TEXT]
     assert not any(isinstance(item, Token) for item in stream("stream", flow))
+
+
+def test_a_reply_that_is_withheld_after_all_is_taken_back(server, stream):
+    server.play(TEXT)
+    *tokens, run = stream("stream_chat", bot(DRAFT, say("{{ draft }} {{ message | from_json }}")), "not JSON")
+    assert len(tokens) > 1 and (final_text(tokens), run.reply, run.status) == ("", None, "failed")
+
+
+def test_a_turn_that_is_cancelled_while_it_streams_is_taken_back(server):
+    def cancelling(_):
+        Runner().cancel(Runner().list("running")[0].id)
+        return TEXT
+
+    server.play(cancelling)
+    *tokens, run = Runner().stream_chat(bot(ANSWER), "hi", "ana")
+    assert (final_text(tokens), run.status, Runner().conversation("bot", "ana").exchanges) == ("", "cancelled", [])
+
+
+def test_text_with_a_schema_streams_as_it_is_stored(server):
+    server.play(TEXT)
+    *tokens, run = Runner().stream_chat(bot(ANSWER | {"output_schema": "string"}), "hi")
+    assert "".join(token.text for token in tokens) == run.reply == TEXT
+
+
+def test_an_agent_has_the_history_in_each_round(server):
+    server.play("first", Reply(calls=[("text_stats", '{"text": "a"}')]), TEXT)
+    runner, flow = Runner(), bot(ANSWER | {"tools": ["text.stats"]})
+    runner.chat(flow, "one", "ana")
+    assert next(runner.stream_chat(flow, "two", "ana")) == Token(TEXT)
+    starts = [[each["content"] for each in request["messages"][:3]] for request in server.requests[1:]]
+    assert starts == [["one", "first", "two"]] * 2

@@ -171,6 +171,15 @@ def test_streamed_text(trial):
     trial.assert_answered(1)
 
 
+def test_a_chat_streams_its_replies_and_sends_its_history(trial):
+    runner, flow = dsl2graph.Runner(), trial.workflow(history=True, store_to="reply") | {"chat": True}
+    for message in ("First", "Second"):
+        *tokens, run = runner.stream_chat(flow, message, "ana")
+        assert "".join(token.text for token in tokens) == run.reply == TEXT, run.error
+        assert len(tokens) > 1 and (run.usage.input, run.usage.output) == (INPUT_TOKENS, OUTPUT_TOKENS)
+    assert "First" in str(trial.stand_in.requests[-1].body)
+
+
 def test_a_schema(trial):
     graph = trial.graph(output_schema={"city": "string", "rank": "integer"})
     assert asyncio.run(graph.ainvoke({}, trial.config)) == {"result": DATA}

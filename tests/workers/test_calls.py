@@ -53,6 +53,19 @@ def result(*steps, **bindings):
     return dsl2graph.compile(flow(*steps), **{"tools": TOOLS} | bindings).invoke({})["result"]
 
 
+def test_a_chat_s_history_and_memories_stay_its_own_on_a_worker(farm):
+    chat = flow(
+        {"tool": "memory.search", "params": {"query": "likes"}, "store_to": "found"},
+        {"prompt": "{{ message }} {{ found | length }}", "history": True, "store_to": "reply"},
+        {"tool": "memory.save", "params": {"text": "{{ message }}"}},
+        chat=True,
+    )
+    farm.server.play(lambda request: "|".join(each["content"] for each in request["messages"][::2]))
+    runner = Runner()
+    replies = [runner.chat(chat, "likes tea", "one", user=user).reply for user in ("ana", "ana", "bob")]
+    assert replies == ["likes tea 0", "likes tea|likes tea 1", "likes tea 0"]
+
+
 def test_results_and_history_are_those_of_a_local_run(call, monkeypatch):
     odd = {"__type__": "datetime", "__value__": "你好", "large": 2**70}
     workflow = flow(
