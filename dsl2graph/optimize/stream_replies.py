@@ -58,7 +58,7 @@ def _follow(step: ModelStep, flow: Flow, effects: Effects) -> tuple[bool, list[s
     """Along every path to the end: whether any makes its text the reply, and what stands in the way on each."""
     assert flow.outputs
     ways = [(step.links[NEXT], _keys_of(step), "")]  # each is a node, the holders, and the last step to write `reply`
-    seen, may_be_the_reply, obstacles = set(ways), False, []
+    seen, may_be_the_reply, obstacles = set(ways), False, list[str]()
     for node, holders, writer in ways:  # the loop adds to this list
         if node == END:
             if _starts_with(flow.outputs[REPLY], holders):

@@ -9,7 +9,7 @@ import sys
 import threading
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -418,3 +418,17 @@ def test_random_conversations_follow_the_rules(database, seed):
         conversation = runner.conversation("bot", "same name", user)
         assert [each.message for each in conversation.exchanges if each.message] == heard(user)
         assert conversation.remembered.get("log", []) == logs[user]
+
+
+def test_a_conversation_that_is_deleted_among_messages_starts_afresh(runner):
+    def act(number):
+        if number % 5 != 4:
+            return runner.chat(COUNTER, "x", "ana").status
+        with suppress(InputError):  # another has just deleted it
+            runner.delete_conversation("bot", "ana")
+
+    with ThreadPoolExecutor(6) as threads:
+        assert set(threads.map(act, range(30))) == {"completed", None}
+    last = int(runner.chat(COUNTER, "x", "ana").reply)
+    assert [reply for _, reply in said(runner)] == [str(number + 1) for number in range(last)]
+    assert runner.count() == last
