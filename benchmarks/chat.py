@@ -12,6 +12,7 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -81,6 +82,16 @@ def taking_turns(sides, rounds):
         for name, side in sides.items():
             results[name].append(side())
     return {name: statistics.median(each[-ROUNDS:]) for name, each in results.items()}
+
+
+@contextmanager
+def in_use(workflow, database):
+    """As in a service, where some other turn is under way, so that the store is open already."""
+    other = dsl2graph.Runner(database, "m").begin_turn(workflow, MESSAGE)
+    try:
+        yield
+    finally:
+        other.drive()
 
 
 def first_tokens(workflow, stores):
@@ -158,7 +169,8 @@ def main():
         os.environ.update(OPENAI_BASE_URL=url, OPENAI_API_KEY="none")
         (workflow := Path(folder, "support.json")).write_text(json.dumps(WORKFLOW))
         stores = {"SQLite": file} | ({"PostgreSQL": server} if options.database else {})
-        first_tokens(workflow, stores)
+        with empty_store(options.database) as another, in_use(workflow, another):
+            first_tokens(workflow, stores | {f"{[*stores][-1]}, open already": another})
         if options.turns:
             long_conversation(workflow, stores, options.turns)
     print(f"\nThe load was {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores.")
