@@ -426,6 +426,7 @@ def test_a_conversation_that_is_deleted_among_messages_starts_afresh(runner):
             return runner.chat(COUNTER, "x", "ana").status
         with suppress(InputError):  # another has just deleted it
             runner.delete_conversation("bot", "ana")
+        return None
 
     with ThreadPoolExecutor(6) as threads:
         assert set(threads.map(act, range(30))) == {"completed", None}
