@@ -12,7 +12,7 @@ from langgraph.types import Checkpointer
 from dsl2graph.checks import Available
 from dsl2graph.core.given_files import has_files
 from dsl2graph.core.settings import Project
-from dsl2graph.flow.steps import Flow, ModelStep, ToolStep
+from dsl2graph.flow.steps import Flow, Human, ModelStep, ToolStep
 from dsl2graph.graph.assembly import assemble
 from dsl2graph.graph.bindings import Bindings, Callee
 from dsl2graph.graph.budgets import Prices
@@ -43,6 +43,9 @@ def compile(
     flow = compiler.flow(workflow, optimize)
     for warning in compiler.warnings:
         logging.getLogger("dsl2graph").warning("%s", warning)
+    for step in (step for each in flow.all_flows for step in each.body.all_steps):
+        if isinstance(step, Human) and step.notify:
+            logging.getLogger("dsl2graph").warning("Only a `Runner` sends the `notify` of step `%s`.", step.id)
     if flow.is_chat:
         return ChatGraph.of(compiler.graph(flow), checkpointer=checkpointer, store=store)
     return compiler.graph(flow, checkpointer)

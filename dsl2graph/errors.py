@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+INTERRUPTED = "it was interrupted; resume it to go on"
 LONGEST_NAME = 100  # that gets a suggestion
 MOST_COMPARISONS = 10_000
 

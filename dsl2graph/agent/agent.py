@@ -19,14 +19,14 @@ from dsl2graph.agent.loop import AgentLoop, drive
 from dsl2graph.agent.state import MOST_AT_ONCE, Progress, start
 from dsl2graph.calls.caller import Caller
 from dsl2graph.calls.identity import CallId
-from dsl2graph.calls.stop import INTERRUPTED, Stop, StopSwitch
+from dsl2graph.calls.stop import Stop, StopSwitch
 from dsl2graph.compat.serializer import with_exact_values
 from dsl2graph.core.concurrency import either, is_blocking, on_ctrl_c, run_sync
 from dsl2graph.core.policy import ModelChoice
 from dsl2graph.core.questions import fit_answer
 from dsl2graph.core.settings import Project
 from dsl2graph.core.values import Mismatch, settled
-from dsl2graph.errors import InputError, SetupError, describe, suggest, well_formed
+from dsl2graph.errors import INTERRUPTED, InputError, SetupError, describe, suggest, well_formed
 from dsl2graph.models import Models, Override, guard, require_model
 from dsl2graph.tools import ToolRegistry, ToolSpec, toolbox
 

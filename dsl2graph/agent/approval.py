@@ -14,7 +14,10 @@ async def call_tool(spec: ToolSpec, arguments: dict[str, Any], caller: Caller) -
     """The tool's output. If the tool needs approval, the run pauses first, and the person sees every argument."""
     if spec.needs_approval:
         prompt = f"Allow `{spec.name}` with {to_text(arguments)}?"
-        if not ask_person(caller.id.step, prompt, schema={"type": "boolean"}):
+        answer = ask_person(caller.id.step, prompt, schema={"type": "boolean"})
+        if answer.by is not None:
+            caller.signature.update(by=answer.by, answered=answer.at)
+        if not answer.value:
             raise CallError(f"{REFUSED} `{spec.name}`", "never")
     target = Target(spec.name, lambda call: spec.call(call.request), writes=spec.writes(arguments))
     repeatable = spec.read_only or spec.idempotent

@@ -234,6 +234,7 @@ class AgentLoop:
     async def _make(self, call: AskedCall, caller: Caller, at_once: int) -> dict[str, Any]:
         """The call's record, which is added to the caller's tally too."""
         record = {"name": self._name_of(call), "arguments": call["arguments"]}
+        caller = replace(caller, signature={})
         if caller.id.specialist:
             record["agent"] = self.name
         try:
@@ -242,6 +243,7 @@ class AgentLoop:
             raise
         except Exception as error:
             record |= {"ok": False, "error": describe(error)}
+        record |= caller.signature
         caller.tally.tool_calls.append(record)
         return record
 

@@ -31,6 +31,7 @@ class Caller:
     attachments: Mapping[str, Attachment] = field(default_factory=dict)  # the step's, by reference
     tokens: TokenStream | None = None  # where somebody wants the model's text as it is written
     history: Sequence[Sequence[str]] = ()  # the conversation's earlier turns
+    signature: dict[str, Any] = field(default_factory=dict)  # filled in: `by` and `answered`, for a tool's approval
     tally: Tally = field(default_factory=Tally)
     meter: Meter | None = None
     reuse: Reuse | None = None  # a durable run's first link

@@ -12,7 +12,6 @@ from langgraph.errors import GraphBubbleUp
 from dsl2graph.core.concurrency import Alarm, Pending, Work
 
 CANCELLED = "the run was cancelled"
-INTERRUPTED = "it was interrupted; resume it to go on"
 
 
 class Stopped(GraphBubbleUp):

@@ -13,6 +13,7 @@ PATH_RULES = (
     routes.unreachable_steps,
     routes.endless_cycles,
     routes.endless_loops,
+    routes.polls_with_no_wait,
     names.unset_names,
     names.null_values,
     chat.paths_with_no_reply,

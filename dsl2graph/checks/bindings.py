@@ -126,5 +126,6 @@ def useless_retries(subject: Subject) -> Iterator[Problem]:
                 message = f"`{step.tool}` is not tried again after a timeout, since it may still take effect"
                 hint = "if repeating it is safe, mark it `read_only` or `idempotent`"
                 yield warning("timeout-not-retried", step.at("timeout"), message, hint)
-        if isinstance(step, ToolStep | ModelStep) and TIMEOUT in step.links and not step.policy.timeout:
+        timeout = step.policy.timeout if isinstance(step, ToolStep | ModelStep) else getattr(step, "timeout", True)
+        if TIMEOUT in step.links and not timeout:
             yield warning("no-timeout", step.at("on_timeout"), f"`{step.id}` has `on_timeout` but no `timeout`")

@@ -1,10 +1,10 @@
-"""Steps that never run, and cycles that never end."""
+"""Steps that never run, and cycles that never end or never rest."""
 
 from collections.abc import Iterator
 
 from dsl2graph.checks.subject import Subject
 from dsl2graph.flow.cycles import cycles
-from dsl2graph.flow.steps import BREAK, FAILURES, Loop, Step, written_keys
+from dsl2graph.flow.steps import BREAK, FAILURES, Loop, Step, ToolStep, with_called_steps, written_keys
 from dsl2graph.language.source import Problem, warning
 
 
@@ -44,6 +44,23 @@ def endless_loops(subject: Subject) -> Iterator[Problem]:
             if not breaks and not _reads([loop]) & {loop.index_var, *written_keys(loop) - {loop.store_to}}:
                 message = f"nothing in the body of `{loop.id}` changes what it tests"
                 yield warning("endless-cycle", test.place, message, "store what the test reads, or add a `break`")
+
+
+def polls_with_no_wait(subject: Subject) -> Iterator[Problem]:
+    """A poll makes the very same call until its result changes. Paging through results makes a new one each time."""
+    repeats: list[tuple[Step, list[Step]]] = [
+        (loop, [*with_called_steps(loop)]) for loop in subject.steps if isinstance(loop, Loop) and not loop.over
+    ]
+    for body in [subject.flow.body, *(body for step in subject.steps for body in step.bodies)]:
+        repeats += [(cycle[0], [each for step in cycle for each in with_called_steps(step)]) for cycle in cycles(body)]
+    for head, steps in repeats:
+        changing = {key for step in steps for key in (*written_keys(step), *getattr(step, "bound", ()))}
+        slow = [step for step in steps if step.takes_time]
+        if slow and all(isinstance(step, ToolStep) and not _reads([step]) & changing for step in slow):
+            tests = _reads([step for step in steps if step is head or not step.is_call])
+            if polled := next((step for step in slow if written_keys(step) & tests), None):
+                message = f"this repeats the same call of `{polled.id}` with no wait"
+                yield warning("busy-poll", head.at("id"), message, "add a step such as `{id: pause, wait: 5s}`")
 
 
 def _reads(steps: list[Step]) -> set[str]:

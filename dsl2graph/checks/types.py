@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dsl2graph.checks.subject import Subject, Use
 from dsl2graph.core.values import TYPE_WORDS, TYPES, brief, main_type, to_text
 from dsl2graph.errors import nearest, suggest
-from dsl2graph.flow.references import RECORD, Origin, known_type
+from dsl2graph.flow.references import ANSWER_RECORD, RECORD, Origin, known_type
 from dsl2graph.flow.steps import Loop, ModelStep, Switch
 from dsl2graph.language.source import Problem, error, warning
 from dsl2graph.templates import ITEM, LENGTH_WORDS, TRUTH_HINT
@@ -37,7 +37,7 @@ def _missing_field(origin: Origin) -> tuple[str, str] | None:
             is_length = part in LENGTH_WORDS and kind in ("array", "string")
             return part, f"it is {TYPE_WORDS[kind]}" + "; write `len(x)` for its length" * is_length
         elif "properties" in schema and part not in schema["properties"]:
-            if schema is RECORD and not nearest(part, schema["properties"]):
+            if (schema is RECORD or schema is ANSWER_RECORD) and not nearest(part, schema["properties"]):
                 return part, f"a step has `output`, `ok` and `error`; did you mean `output.{part}`?"
             fields = schema["properties"]
             return part, suggest(part, fields) if len(fields) <= MOST_FIELDS_SEARCHED else ""

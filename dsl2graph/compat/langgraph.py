@@ -95,6 +95,16 @@ def tasks_beside(config: RunnableConfig) -> list[tuple[str, dict[str, Any]]]:
     return [(task.name, dict(list(task.writes))) for task in list(loop.tasks.values())]
 
 
+def earlier_interrupt(config: RunnableConfig) -> Any:
+    """The value with which this task paused before, or None. A resume runs a paused task again from its top."""
+    settings = config["configurable"]
+    loop = settings[CONFIG_KEY_CALL].keywords["schedule_task"].__self__
+    for task_id, channel, interrupts in list(loop.checkpoint_pending_writes):
+        if task_id == settings[CONFIG_KEY_TASK_ID] and channel == INTERRUPT and interrupts:
+            return interrupts[0].value
+    return None
+
+
 def read_state(config: RunnableConfig, keys: list[str]) -> Any:
     """For a task that a `Send` started, which is given only its argument."""
     return config["configurable"][CONFIG_KEY_READ](keys)

@@ -26,6 +26,15 @@ def now() -> datetime:
     return _fixed.get() or datetime.now(UTC)
 
 
+def timestamp() -> float:
+    """`now`, in seconds since 1970."""
+    return now().timestamp()
+
+
+def is_fixed() -> bool:
+    return _fixed.get() is not None
+
+
 @contextmanager
 def fixed_at(moment: datetime) -> Iterator[None]:
     """Stops the clock for this context and the work that it starts."""
@@ -51,7 +60,8 @@ def name_of(zone: tzinfo) -> str | None:
     return str(zone) if str(zone) in _zone_names() else None
 
 
-def as_text(moment: datetime, zone: tzinfo) -> str:
+def as_text(moment: datetime | float, zone: tzinfo) -> str:
+    moment = moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment, UTC)
     return moment.astimezone(zone).isoformat(timespec="seconds")
 
 

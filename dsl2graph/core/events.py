@@ -38,6 +38,9 @@ class StepEvent:
     error: str | None = None
     arm: str | None = None  # the link that it took, where it had a choice
     question: str | None = None  # the id of the one that it is waiting on
+    until: float | None = None  # the end of its wait, or its question's deadline
+    by: str | None = None  # who answered its question, or approved its call
+    answered: float | None = None  # when
     tool_calls: list[dict[str, Any]] = field(default_factory=list)
     model: str | None = None  # the one that answered
     usage: dict[str, Any] | None = None  # `calls`, `input`, `output`, `cached` and `usd`, if it paid for any call

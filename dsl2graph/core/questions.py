@@ -1,10 +1,15 @@
 """Questions to a person, for human steps and approvals alike."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
+from dsl2graph.core import clock
+from dsl2graph.core.answer import Answer
+from dsl2graph.core.concurrency import TimedOut
 from dsl2graph.core.values import BOOLEAN_WORDS, Mismatch, Schema, brief, conform, main_type, to_data, to_text
 
 REFUSED = "a person refused the call of"
@@ -12,18 +17,31 @@ REFUSED = "a person refused the call of"
 
 def ask_person(
     step: str, prompt: str, options: Sequence[Any] | None = None, schema: Schema | None = None, **details: Any
-) -> Any:
-    """Pause the run until a person gives an answer that fits. `details` are the other fields of a `Question`."""
-    question = {"step": step, "prompt": prompt, "options": list(options) if options else None, "schema": schema}
+) -> Answer:
+    """Pause the run until a person gives an answer that fits. `details` are the other fields of a `Question`.
+
+    Raises TimedOut once the `deadline` has passed. A signed answer came in time, however late the run gets to it.
+    """
+    question: dict[str, Any] = {"step": step, "prompt": prompt, "options": list(options) if options else None}
+    question["schema"] = schema
     question |= {name: value for name, value in details.items() if value is not None}
-    answer = interrupt(question)
-    # LangGraph keeps an answer for good, so raising here would fail every later resume too.
+    has_expired = clock.timestamp() >= question.get("deadline", math.inf)
+    # LangGraph keeps an answer for good, so raising for one that does not fit would fail every later resume too.
     while True:
         try:
-            return fit_answer(question, answer)
+            given = interrupt(question)
+        except GraphInterrupt:
+            if not has_expired:
+                raise
+            break
+        answer = Answer.read(given)
+        if has_expired and answer.at is None:
+            break
+        try:
+            return answer._replace(value=fit_answer(question, answer.value))
         except Mismatch as mismatch:
-            error = str(mismatch)
-        answer = interrupt({**question, "error": error})
+            question = question | {"error": str(mismatch)}
+    raise TimedOut("nobody answered in time")
 
 
 def fit_answer(question: Mapping[str, Any], answer: Any) -> Any:

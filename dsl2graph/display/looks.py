@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from dsl2graph.core.values import to_text
 from dsl2graph.display.palette import AMBER, BLUE, GREEN, PINK, RED, TEAL, VIOLET
-from dsl2graph.flow.steps import Loop, ModelStep, Transform
+from dsl2graph.flow.steps import Human, Loop, ModelStep, Transform
 from dsl2graph.flow.template import Template
 
 
@@ -33,6 +33,11 @@ def _transform_details(step: Transform) -> list[str]:
     if step.store_to:
         return [f"sets {step.store_to}"]
     return [f"adds to {step.append_to}" if step.append_to else "transform"]
+
+
+def _human_details(step: Human) -> list[str]:
+    lines = [f"asks {_expression(step.to).strip() if step.to else 'a person'}"]
+    return lines + ([f"within {_expression(step.timeout).strip()}"] if step.timeout else [])
 
 
 def _loop_details(step: Loop) -> list[str]:
@@ -66,7 +71,14 @@ LOOKS = {
         help="Pause until someone answers.",
         colour=PINK,
         shape=Shape(">%s]", "shape=note"),
-        details=lambda step: [f"asks {step.to or 'a person'}"],
+        details=_human_details,
+    ),
+    "wait": Look(
+        label="Wait",
+        help="Let some time pass.",
+        colour=PINK,
+        shape=Shape("([%s])", 'shape=box style="filled,diagonals"'),
+        details=lambda step: [f"waits {_expression(step.until).strip()}"],
     ),
     "condition": Look(
         label="Yes or no",

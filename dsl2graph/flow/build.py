@@ -5,7 +5,7 @@ The stages are `drafts.py` (steps as written), `step_builder.py` (what each does
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from dsl2graph.flow.inference import complete
 from dsl2graph.flow.layout import Layout
 from dsl2graph.flow.model_choice import with_model
 from dsl2graph.flow.prompt_files import PromptFiles
+from dsl2graph.flow.schedule import schedule_in
 from dsl2graph.flow.step_builder import StepBuilder
 from dsl2graph.flow.steps import AgentDefinition, Flow
 from dsl2graph.flow.template import Template
@@ -137,7 +138,10 @@ class Builder:
         flow = as_chat(flow, nodes["chat"], problems) if "chat" in nodes else flow
         outputs = root.value.get("outputs")
         listed_outputs = [as_written(each) for each in outputs] if isinstance(outputs, list) else []
-        return complete(flow, listed_outputs, problems)
+        flow = complete(flow, listed_outputs, problems)
+        if "schedule" in nodes:
+            return replace(flow, schedule=schedule_in(nodes["schedule"], flow.inputs, problems))
+        return flow
 
     def _called(self, node: Node, folder: Path, problems: list[Problem]) -> Flow | None:
         path = folder / (written := as_written(node.value)).replace("\\", "/")

@@ -11,6 +11,7 @@ other change to the stored classes, add a function to `UPGRADES`, which raises t
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+from dsl2graph.core.cron import Schedule
 from dsl2graph.core.policy import Budget, ModelChoice, Policy
 from dsl2graph.errors import SetupError
 from dsl2graph.flow.steps import STEP_KINDS, AgentDefinition, Body, Example, Flow
@@ -32,6 +33,7 @@ STORED_CLASSES: dict[str, Any] = {
         ModelChoice,
         Policy,
         Budget,
+        Schedule,
         *STEP_KINDS.values(),
     ]
 }

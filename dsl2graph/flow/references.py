@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dsl2graph.core.values import TYPES, Schema, main_type
 from dsl2graph.flow.paths import Paths
-from dsl2graph.flow.steps import LAST, Human, Loop, ModelStep, Parallel, Step, SubWorkflow, Transform
+from dsl2graph.flow.steps import LAST, Human, Loop, ModelStep, Parallel, Step, SubWorkflow, Transform, Wait
 from dsl2graph.templates import ITEM, Read
 
 FieldPath = tuple[str | None, ...]
@@ -18,6 +18,7 @@ RECORD: Schema = {
     "properties": {"output": {}, "ok": {"type": "boolean"}, "error": {"type": "string"}},
     "additionalProperties": False,
 }
+ANSWER_RECORD: Schema = RECORD | {"properties": RECORD["properties"] | {"by": {}, "at": {}}}
 RUN_FACTS: Schema = {"type": "object", "properties": {"id": {"type": "string"}, "started": {"type": "string"}}}
 
 
@@ -86,7 +87,8 @@ def _follow(paths: Paths, writes: int | None, key: str, path: FieldPath) -> Iter
             if path[:1] == (("output",) if key == step.record else (ITEM,)):
                 yield _output(paths, step, path[1:])
             else:
-                yield Origin(RECORD if key == step.record else {"type": "array"}, path)
+                record = ANSWER_RECORD if isinstance(step, Human) else RECORD
+                yield Origin(record if key == step.record else {"type": "array"}, path)
         else:
             yield _output(paths, step, path)
 
@@ -112,6 +114,8 @@ def _output_schema(step: Step) -> Schema:
             return {"type": "string"} if step.schema is None else step.schema
         case Transform() if kind := step.value.compiled.type:
             return {"type": kind}
+        case Wait():
+            return {"type": "string"}
         case Loop():
             return {"type": "array"}
         case Parallel():

@@ -1,10 +1,12 @@
 """Builds a step from its draft, with the workflow's defaults filled in. `layout.py` then adds links and bodies."""
 
+import json
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dsl2graph.core import limits
+from dsl2graph.core.durations import moment_after
 from dsl2graph.core.given_files import has_files
 from dsl2graph.core.policy import Policy
 from dsl2graph.core.values import Mismatch, Schema, to_data
@@ -30,11 +32,12 @@ from dsl2graph.flow.steps import (
     Switch,
     ToolStep,
     Transform,
+    Wait,
 )
 from dsl2graph.flow.template import Template
 from dsl2graph.language import keys as k
 from dsl2graph.language.document import Node
-from dsl2graph.language.fields import answer_schema
+from dsl2graph.language.fields import answer_schema, has_tags
 from dsl2graph.language.reader import read
 from dsl2graph.language.source import Place, Problem, error
 from dsl2graph.templates import BadSyntax, Mode
@@ -125,13 +128,9 @@ class StepBuilder:
             case k.LoopKeys():  # with nothing to drive it, its body is still checked as that of an `over` loop
                 return self._loop(draft, keys, self._one_of(draft, k.LOOP_DRIVERS) or "over", common)
             case k.HumanKeys():
-                self._one_of(draft, ["options", "output_schema"], required=False)
-                prompt = self._text_or_file(nodes, "prompt") or (
-                    self.template(nodes["name"], "text") if "name" in nodes else Template(draft.id, "text", Place())
-                )
-                options = self.template(nodes["options"], "value") if keys.options else None
-                common["meanwhile"] = self.template(nodes["meanwhile"], "text") if "meanwhile" in nodes else None
-                return Human(**common, to=keys.to, prompt=prompt, options=options, schema=self._schema(nodes))
+                return self._human(draft, keys, common)
+            case k.WaitKeys():
+                return Wait(**common, until=self._moment(nodes["wait"]))
             case k.SubWorkflowKeys() if flow := self.load_workflow(nodes["workflow"]):
                 return SubWorkflow(**common, flow=flow, params=self._params(nodes))
         return None
@@ -159,6 +158,31 @@ class StepBuilder:
             "attach": self.template(draft.nodes["attach"], "value") if "attach" in draft.nodes else None,
         }
         return ModelStep(**common, schema=schema, policy=self._policy(draft, keys))
+
+    def _human(self, draft: Draft, keys: k.HumanKeys, common: dict[str, Any]) -> Step:
+        nodes = draft.nodes
+        self._one_of(draft, ["options", "output_schema"], required=False)
+        prompt = self._text_or_file(nodes, "prompt") or (
+            self.template(nodes["name"], "text") if "name" in nodes else Template(draft.id, "text", Place())
+        )
+        common |= {key: self.template(nodes[key], "text") for key in ("to", "meanwhile") if key in nodes}
+        common["options"] = self.template(nodes["options"], "value") if keys.options else None
+        common["timeout"] = self._moment(nodes["timeout"]) if "timeout" in nodes else None
+        if schema := self._schema(nodes, templates=True):
+            node = nodes["output_schema"]
+            common["defaults"] = {
+                json.dumps(path): self.template(Node(default, node.place, node.key_place, {}), "value")
+                for path, default in _templated_defaults(schema)
+            }
+        return Human(**common, prompt=prompt, schema=schema, notify=tuple(dict.fromkeys(keys.notify or ())))
+
+    def _moment(self, node: Node) -> Template:
+        if not has_tags(node.value):
+            try:
+                moment_after(node.value, "UTC")
+            except Mismatch as mismatch:
+                self.problems.append(error("wrong-type", node.place, str(mismatch)))
+        return self.template(node, "value")
 
     def _has_prompt(self, draft: Draft) -> bool:
         if draft.nodes.keys() & k.PROMPT_KEYS:
@@ -218,9 +242,10 @@ class StepBuilder:
             {name: self.template(node, "value") for name, node in nodes["params"].items()} if "params" in nodes else {}
         )
 
-    def _schema(self, nodes: dict[str, Node]) -> Schema | None:
-        schema = answer_schema(nodes["output_schema"], self.problems) if "output_schema" in nodes else None
-        if schema and has_files(schema):
+    def _schema(self, nodes: dict[str, Node], templates: bool = False) -> Schema | None:
+        if "output_schema" not in nodes:
+            return None
+        if has_files(schema := answer_schema(nodes["output_schema"], self.problems, templates=templates)):
             message = "only an input can have the type `file`"
             self.problems.append(error("unknown-type", nodes["output_schema"].place, message, "a path is a `string`"))
         return schema
@@ -234,6 +259,13 @@ class StepBuilder:
             message = f"a {draft.kind} step needs {listed(choices)}"
             self.problems.append(error("missing-key", draft.node.key_place, message))
         return given[0] if given else None
+
+
+def _templated_defaults(schema: Schema, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if has_tags(schema.get("default")):
+        yield path, schema["default"]
+    for name, inner in schema.get("properties", {}).items():
+        yield from _templated_defaults(inner, (*path, name))
 
 
 def _as_data(value: Any) -> Any:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Self, get_args
 
+from dsl2graph.core.chat import USER
+from dsl2graph.core.cron import Schedule
 from dsl2graph.core.policy import Budget, ModelChoice, Policy
 from dsl2graph.core.values import Schema
 from dsl2graph.flow.template import Template
@@ -214,8 +216,23 @@ class Human(BaseStep):
     prompt: Template
     options: Template | None = None
     schema: Schema | None = None
-    to: str | None = None
+    to: Template | None = None
     meanwhile: Template | None = None
+    timeout: Template | None = None
+    notify: tuple[str, ...] = ()
+    defaults: dict[str, Template] = field(default_factory=dict)  # by the JSON of each field's path in the schema
+
+    @property
+    def asks_user(self) -> bool:
+        return self.to is not None and self.to.source == USER
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Wait(BaseStep):
+    kind = "wait"
+    side_effect = "waits"
+
+    until: Template  # a duration or a time
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -302,7 +319,7 @@ class Broken(BaseStep):
         return replace(self, parts=tuple(bodies))
 
 
-Step = ModelStep | ToolStep | Transform | Condition | Switch | Human | Parallel | Loop | SubWorkflow | Broken
+Step = ModelStep | ToolStep | Transform | Condition | Switch | Human | Wait | Parallel | Loop | SubWorkflow | Broken
 STEP_KINDS: dict[str, type[Step]] = {each.kind: each for each in get_args(Step)}
 
 
@@ -359,6 +376,7 @@ class Flow(Placed):
     max_concurrency: int | None = None
     max_visits: int = 25
     budget: Budget | None = None
+    schedule: Schedule | None = None
     is_chat: bool = False
     remembered: tuple[str, ...] = ()  # the variables that last from turn to turn
     source: Source

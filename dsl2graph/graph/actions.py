@@ -11,7 +11,6 @@ from dsl2graph.calls.stop import Stop
 from dsl2graph.core.attachments import attachments_for
 from dsl2graph.core.concurrency import Work, call_briefly
 from dsl2graph.core.events import StepEvent
-from dsl2graph.core.questions import ask_person
 from dsl2graph.core.tokens import TokenStream
 from dsl2graph.core.values import Schema, conform, to_text
 from dsl2graph.flow.steps import (
@@ -20,7 +19,6 @@ from dsl2graph.flow.steps import (
     TRUE,
     AgentDefinition,
     Condition,
-    Human,
     ModelStep,
     Switch,
     ToolStep,
@@ -32,7 +30,6 @@ from dsl2graph.graph.run_names import history_in
 from dsl2graph.graph.state import Scope
 from dsl2graph.graph.step_runner import Action, announce, position
 from dsl2graph.models.structured import WRAPPER, is_plain_text
-from dsl2graph.templates import ExpressionError, described
 from dsl2graph.tools.builtin.workspace import Workspace
 
 
@@ -58,19 +55,6 @@ def switch(step: Switch) -> Action:
         if value is None or isinstance(value, bool):  # which a file may spell in any letter case
             return by_word.get(f"case {to_text(value) or 'null'}", DEFAULT)
         return label if (label := f"case {to_text(value)}") in step.links else DEFAULT
-
-    return run
-
-
-def human(step: Human) -> Action:
-    async def run(scope: Scope, event: StepEvent | None) -> Any:
-        prompt, options = step.prompt.evaluate(scope), step.options.evaluate(scope) if step.options else None
-        if step.options and not (isinstance(options, list) and options):
-            raise ExpressionError(f"`options` needs a list with something in it, not {described(options)}")
-        if event:
-            event.prompt = prompt
-        meanwhile = step.meanwhile.evaluate(scope) if step.meanwhile else None
-        return ask_person(step.id, prompt, options, step.schema, to=step.to, meanwhile=meanwhile)
 
     return run
 
@@ -139,7 +123,7 @@ def _call(step: ModelStep | ToolStep, request_in: Callable[[Scope, Caller], Work
             with StepReporter(event, scope.frame.run.driver.on_step, caller.stop):
                 return await callee(request, caller)
         finally:
-            vars(event).update(caller.tally.as_data())
+            vars(event).update(caller.tally.as_data(), **caller.signature)
 
     return run
 

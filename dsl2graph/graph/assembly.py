@@ -6,7 +6,7 @@ from typing import assert_never
 from dsl2graph.core.policy import MOST_PLACES
 from dsl2graph.flow import steps as s
 from dsl2graph.flow.cycles import cycles
-from dsl2graph.graph import actions, blocks
+from dsl2graph.graph import actions, blocks, pauses
 from dsl2graph.graph.bindings import Bindings, Callee
 from dsl2graph.graph.bodies import Program
 from dsl2graph.graph.boundary import outputs_of
@@ -77,7 +77,9 @@ class _Assembler:
             case s.Switch():
                 return actions.switch(step), None
             case s.Human():
-                return actions.human(step), None
+                return pauses.human(step), None
+            case s.Wait():
+                return pauses.wait(step), None
             case s.Parallel():
                 return blocks.parallel(step, {name: self.program(body, name) for name, body in step.branches.items()})
             case s.Loop():

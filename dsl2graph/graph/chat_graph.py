@@ -9,7 +9,7 @@ stays paused in a namespace of its own, where the next message finds it.
 
 from collections import OrderedDict
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 from uuid import uuid4
 
@@ -25,6 +25,7 @@ from typing_extensions import TypedDict
 from dsl2graph.calls.reuse import digest
 from dsl2graph.compat.langchain import as_ambient_config
 from dsl2graph.compat.langgraph import CHECKPOINTER, CopyableGraph, attributes_of, config_apart, streams_messages
+from dsl2graph.core import clock
 from dsl2graph.core.chat import (
     ATTACHMENTS,
     CHANGES,
@@ -47,6 +48,7 @@ from dsl2graph.flow.steps import Flow
 from dsl2graph.graph.compiled import ON_STEP, WorkflowGraph
 from dsl2graph.graph.frame import Driver
 from dsl2graph.graph.input_checks import checked_inputs, declared_part, turn_inputs
+from dsl2graph.graph.pauses import due_at, is_timer
 from dsl2graph.graph.transcript import Paused, Transcript
 
 WAITING = "__waiting_for_staff"
@@ -122,7 +124,9 @@ class _Turns:
         return await self._drive(inputs, namespace, state, config, files)
 
     async def ask_staff(self, state: State, config: RunnableConfig) -> State:
-        question = state[WAITING][0]
+        for due in [each for each in state[WAITING] if due_at(each["value"]) <= clock.timestamp()]:
+            return await self._drive(None, due["namespace"], state, config)
+        question = min(state[WAITING], key=lambda each: is_timer(each["value"]))
         answer: Command[Any] = Command(resume={question["id"]: interrupt(question["value"])})
         return await self._drive(answer, question["namespace"], state, config)
 
@@ -141,6 +145,7 @@ class _Turns:
         on_token = reply_stream.tokens.relay if streams_messages(config) else None
         run_id = namespace.removeprefix("turn:")
         driver = Driver(run_id, settings.get(ON_STEP), chat=chat, on_token=on_token, streams_only_reply=True)
+        driver = replace(driver, can_wake=bool(settings.get(CHECKPOINTER)))
         saver = settings.get(CHECKPOINTER) or self._in_memory.pop(namespace, None) or _MemorySaver(files)
         is_stored = bool(settings.get(CHECKPOINTER))
         outputs, questions = dict[str, Any](), list[Paused]()

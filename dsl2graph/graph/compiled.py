@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from dsl2graph.agent.offer import provider_names
 from dsl2graph.calls.lanes import Lanes
-from dsl2graph.calls.stop import INTERRUPTED, Stopped, StopSwitch
+from dsl2graph.calls.stop import Stopped, StopSwitch
 from dsl2graph.compat.langgraph import (
     CHECKPOINTER,
     INTERRUPT,
@@ -35,7 +35,7 @@ from dsl2graph.core.values import to_data
 from dsl2graph.display.diagram import Diagram, diagram_of
 from dsl2graph.display.drawable import Drawable
 from dsl2graph.display.views import flow_view
-from dsl2graph.errors import InputError, StepError
+from dsl2graph.errors import INTERRUPTED, InputError, StepError
 from dsl2graph.flow.steps import Flow, ModelStep
 from dsl2graph.graph.as_tool import WorkflowTool, input_model
 from dsl2graph.graph.bodies import Program

@@ -63,6 +63,7 @@ class Driver:
     chat: ChatContext | None = None
     on_token: OnToken | None = None
     streams_only_reply: bool = False
+    can_wake: bool = True  # a checkpoint outlasts this call, so a long wait may pause the run
     started: datetime | None = None  # of a durable run, which may have stopped before it stored any state
 
 

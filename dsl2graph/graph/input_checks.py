@@ -14,6 +14,7 @@ from dsl2graph.core.values import Mismatch, allows_null, settled
 from dsl2graph.errors import InputError
 from dsl2graph.flow.steps import Flow
 from dsl2graph.graph.boundary import fit_inputs
+from dsl2graph.graph.pauses import is_timer
 
 _LOOKS_LIKE_AN_ID = re.compile(r"[0-9a-f]{24,40}")
 
@@ -54,6 +55,8 @@ def declared_part(flow: Flow, state: Any) -> dict[str, Any]:
 
 
 def refuse_if_waiting(thread: StateSnapshot) -> None:
+    if thread.interrupts and all(is_timer(each.value) for each in thread.interrupts):
+        raise InputError("this thread is waiting for a time; give `None` as the input once it has come")
     if thread.interrupts:
         raise InputError(
             "this thread is waiting for an answer; give it with `Command(resume=...)`, or use a new thread"
@@ -68,7 +71,7 @@ def checked_resume(given: Command[Any] | None, thread: StateSnapshot | None) -> 
         raise InputError("this thread has nothing to resume")
     if given is None or (given.resume is None and (given.update or given.goto)):
         return given
-    answer, pending = given.resume, [question.id for question in thread.interrupts]
+    answer, pending = given.resume, [each.id for each in thread.interrupts if not is_timer(each.value)]
     if isinstance(answer, Mapping) and answer and all(_LOOKS_LIKE_AN_ID.fullmatch(str(key)) for key in answer):
         for unknown in answer.keys() - pending:
             raise InputError(f"this thread has no open question with the id `{unknown}`")

@@ -6,22 +6,24 @@ from typing import Any, cast
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
-from dsl2graph.calls.stop import INTERRUPTED
+from dsl2graph.core import clock
+from dsl2graph.core.answer import Answer
 from dsl2graph.core.concurrency import TimedOut, Work
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.position import Hop, Position
 from dsl2graph.core.values import Mismatch
-from dsl2graph.errors import StepError, StoreError, describe
-from dsl2graph.flow.steps import ERROR, LAST, NEXT, TIMEOUT, Flow, Step
+from dsl2graph.errors import INTERRUPTED, StepError, StoreError, describe
+from dsl2graph.flow.steps import ERROR, LAST, NEXT, TIMEOUT, Flow, Human, Step
 from dsl2graph.flow.template import TemplateFailed
 from dsl2graph.graph.state import INDEX, NotAList, Scope
 from dsl2graph.graph.tracing import start_step_span
-from dsl2graph.templates import ExpressionError
+from dsl2graph.templates import TIMEZONE, ExpressionError
 
 # Gives the step's output or, for a condition or switch, a link's label. It fills in the event if there is one.
 Action = Callable[[Scope, StepEvent | None], Work[Any]]
 
 VISITS = "@visits "
+NO_ANSWER = Answer(None)
 
 
 def position(step: Step, scope: Scope) -> Position:
@@ -32,7 +34,7 @@ def position(step: Step, scope: Scope) -> Position:
 
 def step_runner(step: Step, action: Action, flow: Flow, on_cycle: bool) -> Callable[[Scope], Work[str]]:
     links, has_output, visits_key, append_to = step.links, step.has_output, VISITS + step.id, step.append_to
-    is_block = step.is_block
+    is_block, is_question = step.is_block, isinstance(step, Human)
     # Anything else that comes out of a block is the store's fault or a listener's, and no arm should hide it.
     failures = (StepError, TemplateFailed, ExpressionError, Mismatch) if is_block else Exception
     record = step.record if step.record not in step.unread else None
@@ -48,11 +50,13 @@ def step_runner(step: Step, action: Action, flow: Flow, on_cycle: bool) -> Calla
             _report(scope, _begin(step, scope) if context.end_listeners else None, "failed", error=reason)
             raise _fail(scope, StepError(step.id, reason, flow.source.where(step.place)))
         event = _begin(step, scope) if context.end_listeners else None
-        problem = None
+        problem, answer = None, NO_ANSWER
         try:
             if append_to:
                 scope.require_list(append_to)
             result = await action(scope, event)
+            if isinstance(result, Answer):
+                answer, result = result, result.value
             if append_to and is_block:  # which may have stored to it
                 scope.require_list(append_to)
             output, label = (result, NEXT) if has_output else (None, result)
@@ -81,7 +85,8 @@ def step_runner(step: Step, action: Action, flow: Flow, on_cycle: bool) -> Calla
         if on_cycle:
             scope.changes[visits_key] = scope.own(visits_key, 0) + 1
         if record:
-            scope.store(record, {"output": output, "ok": problem is None, "error": problem})
+            signature = _signature(answer, scope) if is_question else {}
+            scope.store(record, {"output": output, "ok": problem is None, "error": problem} | signature)
         if is_last:
             scope.changes[LAST] = output
         if problem is None or (step.ignores_failure and label == ERROR):
@@ -92,6 +97,8 @@ def step_runner(step: Step, action: Action, flow: Flow, on_cycle: bool) -> Calla
         if event:
             status = "completed" if problem is None else "failed"
             shown = None if step.bodies else output  # a block's output is in the events of its steps
+            if is_question:
+                event.by, event.answered = answer.by, answer.at
             _conclude(event, status, output=shown, error=problem, arm=None if label == NEXT else label)
             if step.is_call and context.driver.keep:
                 await context.driver.keep(event)
@@ -99,6 +106,10 @@ def step_runner(step: Step, action: Action, flow: Flow, on_cycle: bool) -> Calla
         return links[label]
 
     return run
+
+
+def _signature(answer: Answer, scope: Scope) -> dict[str, Any]:
+    return {"by": answer.by, "at": answer.at and clock.as_text(answer.at, clock.zone(scope[TIMEZONE]))}
 
 
 def announce(scope: Scope, event: StepEvent | None, **details: Any) -> None:

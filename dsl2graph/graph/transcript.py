@@ -7,8 +7,10 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 
+from dsl2graph.core import clock
 from dsl2graph.core.chat import Turns, as_turns, with_attachments_noted
 from dsl2graph.errors import InputError
+from dsl2graph.graph.pauses import due_at
 
 Paused = dict[str, Any]  # a question's `id` and `value`, and the `namespace` of its turn's checkpoints
 
@@ -24,7 +26,10 @@ class Transcript:
         return f"dsl2graph {self.workflow}"
 
     def reply(self, text: str, message_id: str, remembered: dict[str, Any], question: Paused | None) -> AIMessage:
-        note = {"remembered": remembered, "question": question and {key: question[key] for key in ("id", "namespace")}}
+        asked = question and {key: question[key] for key in ("id", "namespace")}
+        if asked and question and "deadline" in question["value"]:
+            asked["deadline"] = question["value"]["deadline"]
+        note = {"remembered": remembered, "question": asked}
         return AIMessage(text, id=message_id, response_metadata={self._key: note})
 
     def last_message(self) -> tuple[str, list[dict[str, Any]]]:
@@ -43,7 +48,8 @@ class Transcript:
     def open_question(self) -> Paused | None:
         """The one that the last message answers: it was put to the user since their message before."""
         replies = takewhile(lambda each: not isinstance(each, HumanMessage), reversed(self.messages[:-1]))
-        return next(filter(None, (each.response_metadata.get(self._key, {}).get("question") for each in replies)), None)
+        asked = (each.response_metadata.get(self._key, {}).get("question") for each in replies)
+        return next((each for each in asked if each and due_at(each) > clock.timestamp()), None)
 
     def history(self, turns: int) -> Turns:
         """A message that got no reply is left out: its turn failed."""

@@ -42,31 +42,41 @@ def input_schema(node: Node, problems: list[Problem]) -> Schema:
     return object_schema(node, problems)
 
 
-def answer_schema(node: Node, problems: list[Problem], depth: int = 0) -> Schema:
-    """One field if it is a type name, or has only field keys and a type among them; otherwise named fields."""
+def answer_schema(node: Node, problems: list[Problem], depth: int = 0, templates: bool = False) -> Schema:
+    """One field if it is a type name, or has only field keys and a type among them; otherwise named fields.
+
+    With `templates`, a default that is one is left as written.
+    """
     value = node.value
     if isinstance(value, list) or (isinstance(value, dict) and not _is_one_field(value)):
-        return object_schema(node, problems, depth)
-    return _field(node, FieldKeys, problems, depth)
+        return object_schema(node, problems, depth, templates)
+    return _field(node, FieldKeys, problems, depth, templates)
 
 
-def object_schema(node: Node, problems: list[Problem], depth: int = 0) -> Schema:
+def object_schema(node: Node, problems: list[Problem], depth: int = 0, templates: bool = False) -> Schema:
     """Named fields, from a mapping or from a list of fields with `name`."""
     fields: dict[str, Schema] = {}
     if isinstance(node.value, dict):
-        fields = {name: _field(child, FieldKeys, problems, depth + 1) for name, child in node.items()}
+        fields = {name: _field(child, FieldKeys, problems, depth + 1, templates) for name, child in node.items()}
     elif not isinstance(node.value, list):
         problems.append(wrong_type(node, f"`{node.place.path[-1]}`", "a list or a mapping of fields"))
     else:
         for entry in node.entries():
             is_name = isinstance(entry.value, str)
-            field = {} if is_name else _field(entry, NamedFieldKeys, problems, depth + 1)
+            field = {} if is_name else _field(entry, NamedFieldKeys, problems, depth + 1, templates)
             name = entry.value if is_name else isinstance(entry.value, dict) and as_written(entry.value.get("name"))
             if isinstance(name, str) and name in fields:
                 problems.append(error("duplicate-key", entry.place, f"`{name}` is declared twice", "keep one"))
             elif isinstance(name, str):
                 fields[name] = field
     return {"type": "object", "properties": fields, "required": [n for n, f in fields.items() if "default" not in f]}
+
+
+def has_tags(value: Any) -> bool:
+    """Whether any text within it is a template."""
+    if isinstance(value, list | dict):
+        return any(map(has_tags, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 
 def _is_one_field(value: dict[str, Any]) -> bool:
@@ -82,7 +92,7 @@ def _looks_like_field(value: Any) -> bool:
     return value is None or isinstance(value, dict) or (isinstance(value, str) and value in TYPE_NAMES)
 
 
-def _field(node: Node, model: type[FieldKeys], problems: list[Problem], depth: int) -> Schema:
+def _field(node: Node, model: type[FieldKeys], problems: list[Problem], depth: int, templates: bool = False) -> Schema:
     if depth > limits.NESTING:
         problems.append(error("too-large", node.place, f"fields nest more than {limits.NESTING} levels deep"))
         return {}
@@ -93,7 +103,7 @@ def _field(node: Node, model: type[FieldKeys], problems: list[Problem], depth: i
         return {}
     schema = _typed(nodes["type"], problems) if "type" in nodes else {}
     if "properties" in nodes:
-        schema = object_schema(nodes["properties"], problems, depth) | schema
+        schema = object_schema(nodes["properties"], problems, depth, templates) | schema
     if "items" in nodes:
         schema = {"type": "array", "items": answer_schema(nodes["items"], problems, depth + 1)} | schema
     if keys.description:
@@ -105,7 +115,9 @@ def _field(node: Node, model: type[FieldKeys], problems: list[Problem], depth: i
             schema.setdefault("type", types.pop())
         if allows_null(schema) and None not in schema["enum"]:  # or else JSON Schema would refuse null after all
             schema["enum"].append(None)
-    if "default" in nodes:
+    if templates and has_tags(keys.default):
+        schema["default"] = to_data(keys.default)
+    elif "default" in nodes:
         schema["default"] = None if keys.default is None else _fitted(nodes["default"], schema, "`default`", problems)
     if isinstance(keys.required, list):
         _require_only(nodes["required"], schema, problems)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
+from dsl2graph.core.durations import seconds_in
 from dsl2graph.core.values import to_text
 from dsl2graph.language.document import WrittenNumber
 
@@ -41,6 +42,10 @@ HABITS = {
     "fallbacks": ("fallback",),
     **dict.fromkeys(["attachments", "attachment", "images", "image", "files"], ("attach",)),
     **dict.fromkeys(["memory", "chat_history", "messages"], ("history", "remember", "chat")),
+    **dict.fromkeys(["sleep", "delay", "pause"], ("wait",)),
+    **dict.fromkeys(["assignee", "approver", "role"], ("to",)),
+    **dict.fromkeys(["deadline", "expires"], ("timeout",)),
+    **dict.fromkeys(["cron", "trigger"], ("schedule",)),
     "few_shot": ("examples",),
     "extra_body": ("options",),
     "tasks": ("nodes", "branches"),
@@ -63,9 +68,7 @@ PROMPT_KEYS = "prompt", "prompt_file"
 
 USUAL_TURNS, MOST_TURNS = 20, 1000  # of `history`
 
-DURATION = re.compile(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|)")
-_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "": 1}
-_LONGEST_WAIT = 30 * 24 * 3600
+LONGEST_CALL_DAYS = 30  # of a call's timeout, or the delay before a retry
 
 
 def as_written(value: Any) -> Any:
@@ -76,9 +79,8 @@ def as_written(value: Any) -> Any:
 
 
 def _seconds(value: Any) -> float:
-    match = DURATION.fullmatch(str(value).strip())
-    if not match or (seconds := float(match[1]) * _UNIT_SECONDS[match[2]]) > _LONGEST_WAIT:
-        raise ValueError("a duration such as `250ms`, `1s`, `2m` or `1h`, of at most 30 days")
+    if (seconds := seconds_in(value, LONGEST_CALL_DAYS)) is None:
+        raise ValueError(f"a duration such as `250ms`, `1s`, `2m`, `1h` or `2d`, of at most {LONGEST_CALL_DAYS} days")
     return seconds
 
 
@@ -222,6 +224,12 @@ class ChatKeys(Keys):
     remember: Names = Field([], description="The variables that last from turn to turn.")
 
 
+class ScheduleKeys(Keys):
+    cron: Name = Field(description="Minute, hour, day, month and day of the week, as in `0 8 * * 1-5`.")
+    timezone: Name | None = Field(None, description="An IANA name, such as `Asia/Shanghai` (the project's).")
+    inputs: dict[str, Any] = Field({}, description="What each scheduled run is given.")
+
+
 class WorkflowKeys(Keys):
     """A workflow that dsl2graph compiles to LangGraph."""
 
@@ -236,6 +244,7 @@ class WorkflowKeys(Keys):
     entry_step: Name | None = Field(None, description="Where to start (the first step).")
     agents: Annotated[dict[str, Any], _part("agents")] = Field({}, description="Agents, by id.")
     settings: Annotated[Any, _part("settings")] = Field(None, description="Defaults and limits.")
+    schedule: Annotated[Any, _part("schedule")] = Field(None, description="When to run it without being asked.")
     chat: Annotated[Any, _part("chat")] = Field(
         None, description="Makes this a conversation: each `message` gets a `reply`. True, or a mapping."
     )
@@ -345,8 +354,18 @@ class HumanKeys(StepKeys):
         None, description="The answers to choose from: a list, or a template that gives one."
     )
     output_schema: AnswerSchema = Field(None, description="The form of the answer (text).")
-    to: Name | None = Field(None, description="Who is asked: `user`, or a person's name or role (the staff).")
+    to: Name | None = Field(None, description="Who is asked: `user`, or a name or role, as a template (the staff).")
     meanwhile: Text | None = Field(None, description="In a chat, what the user is told while others decide.")
+    notify: Names | None = Field(None, description="The channels that are sent the question and its link.")
+    timeout: Name | None = Field(None, description="How long the question stays open, or the time at which it closes.")
+    on_timeout: Arm = Field(None, description="The arm to take if nobody has answered by then.")
+
+
+class WaitKeys(StepKeys):
+    """Let time pass."""
+
+    type: Literal["wait"] | None = Field(None, description="The step's kind.")
+    wait: Name = Field(description="A duration such as `10m` or `2d`, or a template that gives one or a time.")
 
 
 class SubWorkflowKeys(_Queued):
@@ -367,6 +386,7 @@ KINDS: dict[str, tuple[type[StepKeys], tuple[str, ...]]] = {
     "switch": (SwitchKeys, ("switch", "cases")),
     "parallel": (ParallelKeys, ("branches",)),
     "loop": (LoopKeys, ("body", *LOOP_DRIVERS)),
+    "wait": (WaitKeys, ("wait",)),
     "workflow": (SubWorkflowKeys, ("workflow",)),
 }
 

@@ -94,7 +94,8 @@ def kind_of(node: Node, problems: list[Problem]) -> str | None:
         return kind
     if kind := _kind_shown_by_keys(node, candidates):
         return kind
-    hint = "give it a `prompt`, `tool`, `value`, `condition`, `switch`, `branches`, `body`, `workflow` or `type: human`"
+    keys = "`prompt`, `tool`, `value`, `condition`, `switch`, `branches`, `body`, `wait`, `workflow` or `type: human`"
+    hint = f"give it a {keys}"
     problems.append(error("missing-key", node.key_place, "nothing says what this step does", hint))
     return None
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dsl2graph.core.durations import DURATION
 from dsl2graph.core.policy import RESERVED_OPTIONS
 from dsl2graph.core.values import Schema
 from dsl2graph.language import keys as k
@@ -47,6 +48,7 @@ def _parts() -> dict[str, Schema]:
         "outputs": {"anyOf": [_list(named_field), {"type": "object"}, name, null]},
         "agents": {"anyOf": [_mapping({"anyOf": [_object(k.AgentKeys), null]}), null]},
         "settings": {"anyOf": [_object(k.SettingsKeys), null]},
+        "schedule": {"anyOf": [{"type": "string"}, _object(k.ScheduleKeys), null]},
         "chat": {"anyOf": [_ref("flag"), _object(k.ChatKeys)]},
         "history": {"anyOf": [_ref("flag"), {"type": "integer", "minimum": 0, "maximum": k.MOST_TURNS}]},
         "budget": {"anyOf": [_object(k.BudgetKeys, ("usd", "tokens")), null]},
@@ -55,7 +57,7 @@ def _parts() -> dict[str, Schema]:
         "names": {"anyOf": [_list(name), {"type": "string"}]},
         "options": {"type": ["array", "string", "null"], "minItems": 1, "pattern": r"^\{\{"},
         "flag": {"enum": [True, False, "yes", "no", None]},
-        "duration": {"type": ["number", "string"], "minimum": 0, "pattern": f"^{k.DURATION.pattern}$"},
+        "duration": {"type": ["number", "string"], "minimum": 0, "pattern": f"^{DURATION.pattern}$"},
     }
 
 

@@ -1,7 +1,9 @@
 """Whether a run can take an answer, or a resume without one."""
 
+import math
 from typing import Any
 
+from dsl2graph.core import clock
 from dsl2graph.core.values import Mismatch
 from dsl2graph.errors import InputError
 from dsl2graph.runs.run import Question, Run
@@ -9,12 +11,12 @@ from dsl2graph.runs.run import Question, Run
 NO_ANSWER: Any = object()
 
 
-def checked_answer(run: Run, answer: Any, name: str | None) -> tuple[Question | None, Any]:
+def checked_answer(run: Run, answer: Any, name: str | None, now: float) -> tuple[Question | None, Any]:
     """The question that `name` means, and the answer as it takes it. Raises InputError."""
     from dsl2graph.core.questions import fit_answer
 
     has_answer = answer is not NO_ANSWER and (answer is not None or bool(run.questions))
-    if not (question := open_question(run, name, has_answer)):
+    if not (question := open_question(run, name, has_answer, now)):
         return None, NO_ANSWER
     try:
         return question, fit_answer(vars(question), answer)
@@ -22,10 +24,19 @@ def checked_answer(run: Run, answer: Any, name: str | None) -> tuple[Question | 
         raise InputError(f"step `{question.step}`: {mismatch}") from None
 
 
-def open_question(run: Run, name: str | None, has_answer: bool) -> Question | None:
-    """The one that an answer is for, or None for a resume without one. Raises InputError."""
+def open_question(run: Run, name: str | None, has_answer: bool, now: float) -> Question | None:
+    """The one that an answer given at `now` is for, or None for a resume without one. Raises InputError."""
     if run.status in ("completed", "cancelled"):
         raise InputError(f"run {run.id} is {run.status}, so there is nothing to resume")
-    if not has_answer and run.status == "waiting":
-        raise InputError(f"run {run.id} is waiting for an answer to: {run.questions[0].prompt}")
-    return run.question(name) if has_answer else None
+    if not has_answer:
+        if run.status == "waiting" and (run.wake_at or math.inf) > now:
+            what = f"for an answer to: {run.questions[0].prompt}" if run.questions else f"until {_shown(run.wake_at)}"
+            raise InputError(f"run {run.id} is waiting {what}")
+        return None
+    if (question := run.question(name)).has_expired(now):
+        raise InputError(f"the question of step `{question.step}` expired at {_shown(question.deadline)}")
+    return question
+
+
+def _shown(moment: float | None) -> str:
+    return clock.as_text(moment or 0, clock.zone(None))

@@ -63,6 +63,10 @@ class Archive:
         """Where the runs are kept, without any password."""
         return str(self._store)
 
+    @property
+    def has_store(self) -> bool:
+        return self._store.exists
+
     def get(self, run_id: str) -> Run:
         return run_sync(self.aget(run_id))
 
@@ -118,20 +122,20 @@ class Archive:
         _check_limit(limit)
         if not self._store.exists:
             return []
-        async with self._session() as session:
+        async with self.session() as session:
             runs = await session.read(lambda store: records.newest_first(store, status, workflow, limit, before))
         return [as_it_is(self._with_details(run), session) for run in runs]
 
     async def acount(self, status: str | None = None, workflow: str | None = None) -> int:
         if not self._store.exists:
             return 0
-        async with self._session() as session:
+        async with self.session() as session:
             return await session.read(lambda store: records.count(store, status, workflow))
 
     async def acancel(self, run_id: str) -> Run:
         async with self._session_for(run_id) as session:
             run = await session.read(partial(records.run_named, run_id=run_id))
-            run.error, run.questions = None, []
+            run.error, run.questions, run.timers = None, [], []
             is_cancelled, is_driven = await session.write(partial(records.cancel, run=run), run_id)
             if not is_cancelled:
                 raise InputError(f"run {run_id} has completed, so there is nothing to cancel")
@@ -159,7 +163,7 @@ class Archive:
         if not self._store.exists:
             return 0
         before, total = time.time() - older_than.total_seconds(), 0
-        async with self._session() as session:
+        async with self.session() as session:
             while gone := await session.write(
                 lambda store: records.delete_old(store, statuses, before, PRUNED_AT_ONCE)
             ):
@@ -173,7 +177,7 @@ class Archive:
         _check_names(workflow, user=user)
         if not self._store.exists:
             return []
-        async with self._session() as session:
+        async with self.session() as session:
             rows = await session.read(lambda store: conversations.latest_first(store, workflow, user, limit))
         return [Conversation(*row.key, row.updated, partial(self._contents, row.key)) for row in rows]
 
@@ -224,13 +228,14 @@ class Archive:
         missing = InputError(f"`{key.workflow}` has no conversation `{key.name}` in {self.database}")
         if not self._store.exists:
             raise missing
-        async with self._session() as session:
+        async with self.session() as session:
             if not (row := await session.read(partial(conversations.row_of, key=key))):
                 raise missing
             yield session, row
 
     @asynccontextmanager
-    async def _session(self) -> AsyncIterator[Session]:
+    async def session(self) -> AsyncIterator[Session]:
+        """The store stays open for as long as this is held. It first marks the runs that were killed."""
         async with self._store.session() as session:
             await mark_killed(session)
             yield session
@@ -239,7 +244,7 @@ class Archive:
         """Looking for a run must not make a store."""
         if not self._store.exists:
             raise records.no_such_run(run_id, self.database)
-        return self._session()
+        return self.session()
 
     def _withdraw_queued_calls(self, run_id: str, setup: Setup) -> None:
         """A coordinator that was killed has left its calls in the queue."""

@@ -67,6 +67,12 @@ class Graphs:
 
         return Compiler(project, model, self.tools, self.agents, self.store)
 
+    def notify(self, project: Project, channel: str, text: str, title: str) -> None:
+        """Raises CallError."""
+        from dsl2graph.tools.builtin.notify import send
+
+        send(project.channels, channel, text, title)
+
     def _cached(self, key: Any, make: Callable[[], Compiled]) -> Compiled:
         if (seen := self._kept.get(key)) and seen.is_current(self._surroundings()):
             return seen

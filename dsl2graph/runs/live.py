@@ -17,23 +17,24 @@ from langgraph.types import Command
 from dsl2graph.calls.chain import USUAL_CHAIN
 from dsl2graph.calls.meter import Meter
 from dsl2graph.calls.reuse import Result
-from dsl2graph.calls.stop import CANCELLED, INTERRUPTED, Stopped, StopSwitch
+from dsl2graph.calls.stop import CANCELLED, Stopped, StopSwitch
 from dsl2graph.calls.usage import Usage
 from dsl2graph.compat.langgraph import CHECKPOINTER, INTERRUPT
+from dsl2graph.core import clock
 from dsl2graph.core.chat import CHANGES, ChatContext
-from dsl2graph.core.concurrency import either, run_sync
+from dsl2graph.core.concurrency import Work, either, run_sync
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.tokens import OnToken, TokenStream
 from dsl2graph.display.loops import Loops
-from dsl2graph.errors import SetupError, StepError, StoreError, describe
+from dsl2graph.errors import INTERRUPTED, SetupError, StepError, StoreError, describe
 from dsl2graph.graph.compiled import WorkflowGraph
 from dsl2graph.graph.frame import Driver
 from dsl2graph.runs.accounts import Account
 from dsl2graph.runs.files import copies_in
 from dsl2graph.runs.journal import Journal
-from dsl2graph.runs.pauses import open_passes, questions_in
+from dsl2graph.runs.pauses import open_passes, pauses_in
 from dsl2graph.runs.run import Details, Run
-from dsl2graph.runs.store import conversations, records
+from dsl2graph.runs.store import conversations, records, waits
 from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.parts import OUTPUTS, Parts
 from dsl2graph.runs.store.saver import RunSaver
@@ -65,6 +66,9 @@ class LiveRun:
         self.run, self.chain, self.parts = run, USUAL_CHAIN, Parts(run.id, stored)
         self.changes = 0  # goes up with each event, so that a display can tell when to redraw
         self.has_ended = False
+        self.due: list[str] = []  # the ids of the timers and questions whose time had come when it was resumed
+        self.has_waits = bool(stored)  # it may have rows that say what it waits for
+        self.send_notices: Callable[[Run], Work[None]] | None = None
         self.turn: Turn | None = None  # if it is a conversation's, which it holds until it stops
         self.on_token: OnToken | None = None  # hears a turn's reply, or every model step of any other run
         self.copies = copies_in(stored)  # held, so that they last
@@ -171,23 +175,29 @@ class LiveRun:
             if on_start:
                 on_start(run)
             history, finished = self._journal.outline, self._journal.finished
-            passes = open_passes(run, history) if self._had_done_all_it_could else {}
+            passes = open_passes(run, history, self.due) if self._had_done_all_it_could else {}
             driver = Driver(run.id, listen, self._switch, self.chain, finished, keep, passes, meter=meter, reuse=reuse)
             driver = replace(driver, on_token=reply.relay if reply else on_token, streams_only_reply=bool(reply))
             result = await self._invoke(driver)
-            run.questions, run.answers = questions_in(result.get(INTERRUPT, ()), history, run.questions), {}
-            run.status, outputs = ("waiting", None) if run.questions else ("completed", result)
+            run.questions, run.timers = pauses_in(result.get(INTERRUPT, ()), history, run)
+            run.answers = {}
+            run.status, outputs = ("waiting", None) if run.questions or run.timers else ("completed", result)
         except (StepError, Stopped) as failure:
             run.status, run.error = "failed", str(failure)
             self.failure = failure if isinstance(failure, StepError) else None
         except BaseException as error:
-            run.status, run.error = "failed", describe(error) if isinstance(error, Exception) else INTERRUPTED
+            run.status, run.error = (
+                "failed",
+                describe(error) if isinstance(error, Exception | SystemExit) else INTERRUPTED,
+            )
             with suppress(StoreError):
                 await self._end(None)
             raise
         await self._end(outputs)
         if reply:
             reply.finish(run.reply or "")
+        if self.send_notices and any(question.notify for question in run.questions):
+            await self.send_notices(run)
         if listener_errors:
             raise listener_errors[0]
         return run
@@ -224,10 +234,12 @@ class LiveRun:
         """The session also looks for a cancel from another process, before it lets the call go on."""
         await self._stored(self._send())
 
-    def _release(self, store: Connection, changes: dict[str, Any]) -> str:
+    def _release(self, store: Connection, changes: dict[str, Any], now: float) -> str:
         """A turn joins its conversation in the very transaction that records it as completed."""
         run, has_completed = self.run, self.run.status == "completed"
         outcome = records.release(store, run, self._session.name)
+        if outcome == "saved" and (self.has_waits or run.status == "waiting"):
+            waits.save(store, run, now)
         if self.turn:
             if has_completed and outcome == "saved":
                 conversations.complete_turn(store, self.turn.key, run.exchanges, changes)
@@ -238,6 +250,7 @@ class LiveRun:
         run = self.run
         self.stop()
         try:
+            run.takeovers = 0
             self._account.close(has_completed=outputs is not None)
             changes = outputs.pop(CHANGES, {}) if outputs else {}
             if outputs is not None:
@@ -245,11 +258,12 @@ class LiveRun:
                     self.parts.put_data(OUTPUTS, "", outputs)
             if self.turn:
                 self.turn.conclude(run, outputs)
-            outcome = await result_of(self._send(partial(self._release, changes=changes)))
+            outcome = await result_of(self._send(partial(self._release, changes=changes, now=clock.timestamp())))
             if outcome == "taken over":
                 raise SetupError(f"this process lost its lock on run {run.id}, which another has resumed or deleted")
             if outcome == "cancelled":
                 run.status, run.error, run.questions, run.reply, outputs = "cancelled", None, [], None, None
+                run.timers = []
             run.details = replace(run.details, outputs=outputs, read_history=self._journal.reader(run.status))
         except StoreError as error:
             raise StoreError(f"{error}. Run {run.id} has stopped, and can be resumed once the store works.") from None

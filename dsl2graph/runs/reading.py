@@ -16,7 +16,7 @@ from dsl2graph.runs.files import copies_in
 from dsl2graph.runs.journal import outline_in, whole_history
 from dsl2graph.runs.run import Details, Run
 from dsl2graph.runs.setup import Setup
-from dsl2graph.runs.store import records
+from dsl2graph.runs.store import records, waits
 from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.parts import CHUNK, FILE, INPUTS, OUTPUTS, RECORD_KINDS, RESULT, SETUP, data_in
 from dsl2graph.runs.store.session import Session
@@ -84,6 +84,7 @@ def whole_run(store: Connection, run_id: str) -> Run:
     outputs = data_in(stored, OUTPUTS) if run.status == "completed" else None
     history = partial(whole_history, outline_in(stored), stored, run.status)
     run.details = Details(data_in(stored, INPUTS), outputs, history, Setup.read(stored).flow)
+    run.details.notices = waits.notices_of(store, run_id)
     return run
 
 

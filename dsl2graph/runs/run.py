@@ -31,10 +31,35 @@ class Question:
     to: str | None = None  # `user`, or a name or role; None for the staff
     meanwhile: str | None = None  # what a chat's user is told
     error: str | None = None  # why the last answer did not fit, where it was asked again
+    asked: float | None = None  # seconds since 1970; None for a tool's own `interrupt`, whose answer is not signed
+    deadline: float | None = None
+    notify: list[str] = field(default_factory=list)  # channels
+
+    def has_expired(self, now: float) -> bool:
+        return self.deadline is not None and self.deadline <= now
 
     def __getitem__(self, key: str) -> Any:
         """So that code for an interrupt's value, which is a dict, reads a question too."""
         return vars(self)[key]
+
+
+@dataclass(frozen=True)
+class Timer:
+    id: str
+    step: str
+    wake_at: float  # seconds since 1970
+    passes: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Notice:
+    """The sending of a question to one channel."""
+
+    question: str
+    channel: str
+    tries: int = 0
+    sent: float | None = None  # seconds since 1970
+    error: str | None = None  # of the last try
 
 
 @dataclass
@@ -55,6 +80,7 @@ class Details:
     outputs: dict[str, Any] | None
     read_history: Callable[[], list[StepEvent]] = field(repr=False)
     flow: Flow
+    notices: list[Notice] = field(default_factory=list)
 
     @cached_property
     def history(self) -> list[StepEvent]:
@@ -74,6 +100,8 @@ class Run(Drawable):
     error: str | None = None
     questions: list[Question] = field(default_factory=list)
     usage: Usage = Usage()  # noqa: RUF009
+    timers: list[Timer] = field(default_factory=list)
+    takeovers: int = field(default=0, repr=False)  # how often in a row it was resumed unasked, after a kill
     user: str | None = None  # who started it, where that is known
     conversation: str | None = None  # the name of the one that it is a turn of
     reply: str | None = None  # what that turn last said to the user
@@ -101,6 +129,25 @@ class Run(Drawable):
     def history(self) -> list[StepEvent]:
         return self.details.history
 
+    @property
+    def notices(self) -> list[Notice]:
+        return self.details.notices
+
+    @property
+    def wake_at(self) -> float | None:
+        """When its first timer ends, or its first question expires."""
+        deadlines = [each.deadline for each in self.questions if each.deadline]
+        return min([*deadlines, *(each.wake_at for each in self.timers)], default=None)
+
+    def take_due(self, now: float) -> list[str]:
+        """Remove the timers and questions whose time has come, and give their ids."""
+        due = [each.id for each in self.timers if each.wake_at <= now]
+        due += [each.id for each in self.questions if each.has_expired(now)]
+        gone = set(due)
+        self.timers = [each for each in self.timers if each.id not in gone]
+        self.questions = [each for each in self.questions if each.id not in gone]
+        return due
+
     def _repr_mimebundle_(self, **_: Any) -> Bundle:
         whole = run_view(self.summary(), self.outputs, self.history, self.diagram(), self.bars)
         return turn_view(self.summary(), whole) if self.conversation else whole
@@ -112,7 +159,8 @@ class Run(Drawable):
         """What a list of runs shows, as JSON data."""
         names: tuple[str, ...] = ("id", "workflow", "status", "started", "updated", "offline", "error")
         names += ("user",) * bool(self.user) + ("conversation", "reply") * bool(self.conversation)
-        rest = {"questions": [vars(each) for each in self.questions], "usage": self.usage.as_data()}
+        rest: dict[str, Any] = {"questions": [vars(each) for each in self.questions], "usage": self.usage.as_data()}
+        rest |= {"timers": [vars(each) for each in self.timers], "wake_at": self.wake_at}
         return {name: getattr(self, name) for name in names} | rest
 
     def question(self, name: str | None = None) -> Question:

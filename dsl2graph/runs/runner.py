@@ -1,6 +1,7 @@
 """Starting, resuming and reading durable runs."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+import builtins
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from dsl2graph.runs.answers import NO_ANSWER
 from dsl2graph.runs.launcher import Launcher, Spend
 from dsl2graph.runs.run import Run
 from dsl2graph.runs.streams import astreamed, streamed
+from dsl2graph.runs.waker import Waker
 
 if TYPE_CHECKING:
     from dsl2graph.runs.live import LiveRun
@@ -49,12 +51,15 @@ class Runner(Launcher):
         answer: Any = NO_ANSWER,
         question: str | None = None,
         *,
+        by: str | None = None,
         budget: Spend = None,
         on_step: OnStep = None,
         on_start: OnStart = None,
     ) -> Run:
         """Answer a question, or go on with a run that failed or was killed. Raises InputError or SetupError."""
-        return run_sync(self.aresume(run_id, answer, question, budget=budget, on_step=on_step, on_start=on_start))
+        return run_sync(
+            self.aresume(run_id, answer, question, by=by, budget=budget, on_step=on_step, on_start=on_start)
+        )
 
     def stream(
         self,
@@ -74,10 +79,13 @@ class Runner(Launcher):
         answer: Any = NO_ANSWER,
         question: str | None = None,
         *,
+        by: str | None = None,
         budget: Spend = None,
         tokens: bool = False,
     ) -> Iterator[StepEvent | Token | Run]:
-        return streamed(partial(self.areopen, run_id, answer, question, budget=budget), self._drive, tokens=tokens)
+        return streamed(
+            partial(self.areopen, run_id, answer, question, by=by, budget=budget), self._drive, tokens=tokens
+        )
 
     def chat(
         self,
@@ -112,6 +120,13 @@ class Runner(Launcher):
         )
         return streamed(begin, self._drive, events=False, tokens=True)
 
+    def wake_due(self, scheduled: Iterable["Workflow | Loadable"] = ()) -> builtins.list[Run]:
+        """Go on with every run whose time has come, and start those of these workflows whose schedule says so."""
+        return run_sync(self.awake_due(scheduled))
+
+    async def awake_due(self, scheduled: Iterable["Workflow | Loadable"] = ()) -> builtins.list[Run]:
+        return await Waker(self).drive_all(scheduled, lambda live: self._drive(live, None, None))
+
     async def astart(
         self,
         workflow: "Workflow | Loadable",
@@ -131,11 +146,12 @@ class Runner(Launcher):
         answer: Any = NO_ANSWER,
         question: str | None = None,
         *,
+        by: str | None = None,
         budget: Spend = None,
         on_step: OnStep = None,
         on_start: OnStart = None,
     ) -> Run:
-        live = await self.areopen(run_id, answer, question, budget=budget)
+        live = await self.areopen(run_id, answer, question, by=by, budget=budget)
         return await self._drive(live, on_step, on_start)
 
     def astream(
@@ -155,10 +171,13 @@ class Runner(Launcher):
         answer: Any = NO_ANSWER,
         question: str | None = None,
         *,
+        by: str | None = None,
         budget: Spend = None,
         tokens: bool = False,
     ) -> AsyncIterator[StepEvent | Token | Run]:
-        return astreamed(partial(self.areopen, run_id, answer, question, budget=budget), self._drive, tokens=tokens)
+        return astreamed(
+            partial(self.areopen, run_id, answer, question, by=by, budget=budget), self._drive, tokens=tokens
+        )
 
     async def achat(
         self,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from dsl2graph.core import clock
 from dsl2graph.core.chat import REPLY, USER, ChatContext, Turns, as_turns, reply_while_waiting, with_attachments_noted
 from dsl2graph.core.concurrency import sleep
 from dsl2graph.errors import InputError, StoreError
@@ -47,7 +48,7 @@ class Turn:
         """What the user was asked last, and has not answered."""
         for run in sorted(self.waiting, key=lambda run: run.exchanges[-1].number, reverse=True):
             for question in run.questions:
-                if question.to == USER:
+                if question.to == USER and not question.has_expired(clock.timestamp()):
                     return run, question
         return None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dsl2graph.checks import Available
-from dsl2graph.core.chat import ATTACHMENTS, MESSAGE, REPLY, USER
+from dsl2graph.core.chat import ATTACHMENTS, MESSAGE, REPLY
 from dsl2graph.core.dates import NotADate, read_date
 from dsl2graph.core.files import Unreadable, read_text
 from dsl2graph.core.limits import FILE_BYTES
@@ -286,7 +286,7 @@ class _Reader:
 
 
 def _asks_user(step: Step) -> bool:
-    return isinstance(step, Human) and step.to == USER
+    return isinstance(step, Human) and step.asks_user
 
 
 def _takes_lists(step: Step) -> bool:

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from dsl2graph.calls.stop import INTERRUPTED, Stop
+from dsl2graph.calls.stop import Stop
 from dsl2graph.core.concurrency import wait_for
-from dsl2graph.errors import CallError
+from dsl2graph.errors import INTERRUPTED, CallError
 from dsl2graph.workers import broker as b
 from dsl2graph.workers.messages import Reply
 

@@ -25,6 +25,7 @@ EXAMPLES = {
     "condition": "condition: 1 < 2",
     "switch": "switch: 1 + 1, cases: {2: end}",
     "human": "type: human",
+    "wait": "wait: 1ms",
     "parallel": "branches: [{id: inner, value: 1}]",
     "loop": "over: [1], body: {id: inner, value: 1}",
     "workflow": "workflow: other.yaml",

@@ -15,13 +15,12 @@ from dsl2graph.apps.cli.questions import ask
 from dsl2graph.apps.cli.runs import conversation_note
 from dsl2graph.apps.cli.signals import stopping_on_signals
 from dsl2graph.apps.cli.stores import database_of, flags_for
-from dsl2graph.calls.stop import INTERRUPTED
 from dsl2graph.core.chat import MESSAGE, USER
 from dsl2graph.core.given_files import has_files, with_each_file
 from dsl2graph.core.questions import REFUSED
 from dsl2graph.core.values import Schema
 from dsl2graph.display.words import expected, label, spending
-from dsl2graph.errors import InputError, OverBudget
+from dsl2graph.errors import INTERRUPTED, InputError, OverBudget
 from dsl2graph.language.data_files import read_inputs
 from dsl2graph.runs import Run, Runner
 from dsl2graph.runs.answers import NO_ANSWER

@@ -12,7 +12,8 @@ from dsl2graph.language.keys import LOOP_DRIVERS
 from dsl2graph.language.source import Path
 from dsl2graph.tools import ToolRegistry
 
-_NEEDED = "prompt", "value", "condition", "switch", "workflow", "transform_expr", *LOOP_DRIVERS  # they show the kind
+# The keys that show a step's kind.
+_NEEDED = "prompt", "value", "condition", "switch", "workflow", "wait", "transform_expr", *LOOP_DRIVERS
 # The keys that a new step starts with. A kind that is not listed starts with only its `type`.
 _STARTERS: dict[str, dict[str, Any]] = {
     "agent": {"prompt": ""},
@@ -23,6 +24,7 @@ _STARTERS: dict[str, dict[str, Any]] = {
     "switch": {"switch": "''", "cases": {}},
     "transform": {"value": ""},
     "loop": {"over": []},
+    "wait": {"wait": "10m"},
     "parallel": {},
     "workflow": {"workflow": ""},
 }

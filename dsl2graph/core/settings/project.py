@@ -20,7 +20,7 @@ FILE_BYTES = 10_000_000
 STATE_FOLDER = ".dsl2graph"
 
 # The settings that have an environment variable. A list is written there with commas.
-_TEXT_VARIABLES = ("workspace", "model", "embeddings", "database", "broker", "encoding", "timezone")
+_TEXT_VARIABLES = ("workspace", "model", "embeddings", "database", "broker", "encoding", "timezone", "server_url")
 _LIST_VARIABLES = ("tools", "allowed_hosts")
 
 
@@ -38,6 +38,7 @@ class Project:
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     allowed_hosts: tuple[str, ...] = ()
     headers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    server_url: str | None = None  # where people reach `dsl2graph serve`, for the links in notifications
     channels: Mapping[str, str] = field(default_factory=dict)  # each is the `${VARIABLE}` that holds its URL
     database: str | None = field(default=None, repr=False)
     broker: str | None = field(default=None, repr=False)

@@ -55,6 +55,12 @@ def _url_from_the_environment(url: str) -> str:
     return url
 
 
+def _web_address(url: str) -> str:
+    if not url.startswith(("http://", "https://")):
+        raise Invalid("must start with https:// or http://")
+    return url.rstrip("/")
+
+
 Texts = Annotated[OneOrMore[StrictStr], AfterValidator(list)]
 Amount = Annotated[StrictFloat, Field(ge=0, allow_inf_nan=False)]
 Rate = Annotated[StrictFloat, Field(gt=0, allow_inf_nan=False)]
@@ -147,6 +153,7 @@ class FileSettings(Table):
     mcp: dict[str, Annotated[McpTable, AfterValidator(McpTable.server)]] = Field(default_factory=dict)
     allowed_hosts: OneOrMore[AllowedHost] = ()
     headers: dict[Host, Annotated[NamedValues, BeforeValidator(_host_was_quoted)]] = Field(default_factory=dict)
+    server_url: Annotated[Text, AfterValidator(_web_address)] | None = None
     channels: dict[str, Annotated[Text, AfterValidator(_url_from_the_environment)]] = Field(default_factory=dict)
     database: Database | None = None
     broker: Text | None = None

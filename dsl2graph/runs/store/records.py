@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from dsl2graph.calls.usage import Usage
 from dsl2graph.errors import InputError
-from dsl2graph.runs.run import Exchange, Question, Run
+from dsl2graph.runs.run import Exchange, Question, Run, Timer
 from dsl2graph.runs.store.connections import Connection
 
 KILLED = "its process ended before it did; resume it to go on"
@@ -39,6 +39,20 @@ def save_usage(connection: Connection, run_id: str, usage: Usage) -> None:
     connection.query(f"{sql} WHERE id = ?", *usage.as_data().values(), run_id)
 
 
+def give_up(connection: Connection, run: Run) -> bool:
+    """Record a new error for a run that nobody drives, unless it has changed since it was read."""
+    return _save(connection, run, None, "version = ? AND session IS NULL", run.version)
+
+
+def drop_parts(connection: Connection, run_id: str) -> None:
+    """Those of a run that was not added after all."""
+    connection.query("DELETE FROM dsl2graph_parts WHERE owner = ?", run_id)
+
+
+def is_running(connection: Connection, run_id: str) -> bool:
+    return bool(connection.query("SELECT 1 FROM dsl2graph_runs WHERE id = ? AND status = 'running'", run_id))
+
+
 def is_driven(connection: Connection, run_id: str) -> bool:
     return bool(connection.query("SELECT 1 FROM dsl2graph_runs WHERE id = ? AND session IS NOT NULL", run_id))
 
@@ -63,6 +77,7 @@ def cancel(connection: Connection, run: Run) -> tuple[bool, bool]:
     rows = connection.query(
         f"{sql} WHERE id = ? AND status != 'completed' RETURNING session", time.time(), *_texts(run), run.id
     )
+    connection.for_rows("DELETE FROM dsl2graph_waits WHERE run IN ({rows})", [[run.id]] if rows else [])
     if rows and not rows[0][0]:
         _drop_checkpoints(connection, run.id)
     return bool(rows), bool(rows and rows[0][0])
@@ -216,6 +231,8 @@ def _texts(run: Run) -> tuple[str, str]:
         "questions": [vars(each) for each in run.questions],
         "answers": run.answers,
     }
+    if run.timers or run.takeovers:
+        summary |= {"timers": list(map(vars, run.timers)), "takeovers": run.takeovers}
     if run.conversation is not None:
         exchanges = [] if run.status == "completed" else list(map(vars, run.exchanges))  # the conversation has those
         summary |= {"conversation": run.conversation, "reply": run.reply, "exchanges": exchanges}
@@ -235,6 +252,7 @@ def _run(
 ) -> Run:
     *usage, user, collection = rest_of_row
     rest = json.loads(summary) | {"usage": Usage(*usage), "user": user and json.loads(user), "collection": collection}
+    rest["timers"] = [Timer(**each) for each in rest.get("timers", ())]
     rest["exchanges"] = [Exchange(**each) for each in rest.get("exchanges", ())]
     rest["questions"] = [Question(**each) for each in rest["questions"]]
     return Run(run_id, json.loads(workflow), status, started, updated, error=json.loads(error), version=version, **rest)

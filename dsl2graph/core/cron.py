@@ -1,0 +1,39 @@
+"""When a schedule is due."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from dsl2graph.core import clock
+
+
+@dataclass(frozen=True)
+class Schedule:
+    cron: str
+    timezone: str | None = None  # None for the project's
+    inputs: dict[str, Any] = field(default_factory=dict)
+
+    def latest(self, now: float, timezone: str | None) -> float | None:
+        """The last of its times that is not after `now`. A time that the clocks repeat counts once."""
+        return next((each for each in self._times(int(now) + 1, timezone, reverse=True) if each <= now), None)
+
+    def following(self, now: float, timezone: str | None) -> float | None:
+        return next((each for each in self._times(int(now), timezone) if each > now), None)
+
+    def _times(self, start: int, timezone: str | None, reverse: bool = False) -> Any:
+        from cronsim import CronSim
+
+        moment = datetime.fromtimestamp(start, clock.zone(self.timezone or timezone))
+        return map(datetime.timestamp, CronSim(self.cron, moment, reverse))
+
+
+def why_not_cron(line: str) -> str:
+    """Empty if it is a good cron line."""
+    from cronsim import CronSim, CronSimError
+
+    if (count := len(line.split())) != 5:
+        return f"it has {count} parts, and needs five: minute, hour, day, month and day of the week"
+    try:
+        return "" if next(CronSim(line, datetime(2000, 1, 1)), None) else "no such time ever comes"
+    except CronSimError as error:
+        return str(error).lower().replace("bad ", "its ") + " is not valid"

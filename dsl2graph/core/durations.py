@@ -1,0 +1,37 @@
+"""Lengths of time as a workflow writes them, and the moment at which a wait ends."""
+
+import re
+from datetime import UTC, datetime, time
+from typing import Any
+
+from dsl2graph.core import clock
+from dsl2graph.core.dates import NotADate, read_date
+from dsl2graph.core.values import Mismatch, brief
+
+DURATION = re.compile(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|d|)")
+DAY = 24 * 3600
+LONGEST_DAYS = 3650
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": DAY, "": 1}
+
+
+def seconds_in(value: Any, longest_days: int = LONGEST_DAYS) -> float | None:
+    match = DURATION.fullmatch(str(value).strip())
+    seconds = float(match[1]) * _UNIT_SECONDS[match[2]] if match else None
+    return seconds if seconds is not None and seconds <= longest_days * DAY else None
+
+
+def moment_after(value: Any, timezone: str | None) -> float:
+    """In seconds since 1970. `value` is a duration from now, or a time. Raises Mismatch."""
+    now = clock.now().timestamp()
+    if (seconds := seconds_in(value)) is not None and not re.fullmatch(r"(19|20)\d{6}", str(value)):  # as 20260814
+        return now + seconds
+    try:
+        when = read_date(value)
+    except NotADate:
+        wanted = f"a duration such as `10m` or `2d`, of at most {LONGEST_DAYS:,} days, or a time"
+        raise Mismatch(f"{brief(value)} is not {wanted} such as 2026-08-14 09:30") from None
+    when = when if isinstance(when, datetime) else datetime.combine(when, time())
+    when = when if when.tzinfo else when.replace(tzinfo=clock.zone(timezone))
+    if (seconds := (when - datetime.fromtimestamp(now, UTC)).total_seconds()) > LONGEST_DAYS * DAY:
+        raise Mismatch(f"{brief(value)} is more than {LONGEST_DAYS:,} days from now")
+    return now + seconds

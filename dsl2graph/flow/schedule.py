@@ -1,0 +1,46 @@
+"""A workflow's `schedule`."""
+
+from dsl2graph.core import clock
+from dsl2graph.core.cron import Schedule, why_not_cron
+from dsl2graph.core.values import Mismatch, Schema, brief, conform, to_data
+from dsl2graph.language.data_files import as_declared
+from dsl2graph.language.document import Node
+from dsl2graph.language.fields import has_tags
+from dsl2graph.language.keys import ScheduleKeys
+from dsl2graph.language.reader import read
+from dsl2graph.language.source import Problem, error
+
+
+def schedule_in(node: Node, inputs: Schema, problems: list[Problem]) -> Schedule | None:
+    """`node` is a cron line, or a mapping. `inputs` are the workflow's."""
+    keys: ScheduleKeys | None
+    if isinstance(node.value, str):
+        keys, nodes = ScheduleKeys.model_construct(cron=node.value), {"cron": node}
+    else:
+        keys, nodes = read(ScheduleKeys, node, "`schedule`", problems)
+    if not keys:
+        return None
+    if reason := why_not_cron(keys.cron):
+        hint = 'for 8:00 from Monday to Friday, write "0 8 * * 1-5"'
+        problems.append(
+            error("bad-schedule", nodes["cron"].place, f"in the cron line {brief(keys.cron)}, {reason}", hint)
+        )
+    try:
+        if keys.timezone:
+            clock.zone(keys.timezone)
+    except clock.UnknownZone as unknown:
+        message = f"there is no time zone {brief(keys.timezone)}"
+        problems.append(error("bad-schedule", nodes["timezone"].place, message, unknown.hint))
+
+    place = nodes["inputs"].place if "inputs" in nodes else node.key_place
+    fields = {"output_dir": {"type": "string"}} | inputs["properties"]
+    schema = inputs | {"properties": fields, "additionalProperties": False}
+    try:
+        conform(given := to_data(as_declared(keys.inputs, schema)), schema, "the schedule's `inputs`")
+    except Mismatch as mismatch:
+        problems += [error("bad-schedule", place, line) for line in str(mismatch).splitlines()]
+        return None
+    if has_tags(given):
+        hint = "work the value out in a step, from `run.started`"
+        problems.append(error("bad-schedule", place, "a schedule's inputs are not templates", hint))
+    return Schedule(keys.cron, keys.timezone, given)

@@ -1,0 +1,91 @@
+"""The statements about what runs wait for. A row of `dsl2graph_waits` has one of these ids:
+
+wake                       `due` when the run's first timer ends or question expires; or at once, should it be killed
+                           while nobody attends it
+to NAME                    it has a question for that `recipient`
+notice QUESTION CHANNEL    `due` when that is next to be sent
+
+The rows change only when a run stops, so a kill leaves those that led to its waking.
+"""
+
+import json
+
+from dsl2graph.errors import INTERRUPTED
+from dsl2graph.runs.run import Notice, Run
+from dsl2graph.runs.store import records
+from dsl2graph.runs.store.connections import Connection
+
+WAKE, NOTICE = "wake", "notice"
+CUT_OFF = records.KILLED, INTERRUPTED  # the errors of a run that did not fail by itself
+
+
+def watch(connection: Connection, run_id: str) -> None:
+    """Have the run taken over if its process ends first."""
+    sql = "INSERT INTO dsl2graph_waits VALUES (?, ?, NULL, 0) ON CONFLICT (run, id) DO UPDATE SET due = 0"
+    connection.query(sql, run_id, WAKE)
+
+
+def save(connection: Connection, run: Run, now: float) -> None:
+    """For a run that has just stopped."""
+    if run.error in CUT_OFF:
+        return
+    connection.query("DELETE FROM dsl2graph_waits WHERE run = ? AND id NOT LIKE ?", run.id, f"{NOTICE} %")
+    recipients = {json.dumps(question.to) for question in run.questions if question.to}
+    rows: list[tuple[str, str, str | None, float | None]] = [(run.id, f"to {to}", to, None) for to in recipients]
+    rows += [(run.id, WAKE, None, run.wake_at)] if run.status == "waiting" and run.wake_at else []
+    notices = [Notice(question.id, channel) for question in run.questions for channel in question.notify]
+    known = records.parts_of(connection, run.id, [NOTICE]).get(NOTICE, {}) if notices else {}
+    new = [notice for notice in notices if id_of(notice) not in known]
+    records.change_parts(connection, {(run.id, NOTICE, id_of(notice)): _packed(notice) for notice in new})
+    rows += [(run.id, id_of(notice), None, now) for notice in new]
+    connection.for_rows("INSERT INTO dsl2graph_waits VALUES {rows}", rows)
+
+
+def due(connection: Connection, now: float, most: int) -> list[tuple[str, str]]:
+    """Each as a run's id and the row's, the oldest first."""
+    can_go_on = "r.id = w.run AND (r.status = 'waiting' OR r.status = 'failed' AND r.error IN (?, ?))"
+    return connection.query(
+        "SELECT w.run, w.id FROM dsl2graph_waits w WHERE w.due <= ? "
+        f"AND (w.id != ? OR EXISTS (SELECT 1 FROM dsl2graph_runs r WHERE {can_go_on})) ORDER BY w.due LIMIT ?",
+        *(now, WAKE, *map(json.dumps, CUT_OFF), most),
+    )
+
+
+def put_off(connection: Connection, run_id: str, row_id: str, now: float, until: float) -> bool:
+    """Whether it was still due. Of several callers, only one is told so."""
+    sql = "UPDATE dsl2graph_waits SET due = ? WHERE run = ? AND id = ? AND due <= ? RETURNING id"
+    return bool(connection.query(sql, until, run_id, row_id, now))
+
+
+def drop(connection: Connection, run_id: str, row_id: str) -> None:
+    connection.query("DELETE FROM dsl2graph_waits WHERE run = ? AND id = ?", run_id, row_id)
+
+
+def id_of(notice: Notice) -> str:
+    return f"{NOTICE} {notice.question} {json.dumps(notice.channel)}"
+
+
+def notice_named(connection: Connection, run_id: str, row_id: str) -> Notice | None:
+    sql = "SELECT content FROM dsl2graph_parts WHERE owner = ? AND kind = ? AND name = ?"
+    return next((_notice(content) for (content,) in connection.query(sql, run_id, NOTICE, row_id)), None)
+
+
+def notices_of(connection: Connection, run_id: str) -> list[Notice]:
+    return list(map(_notice, records.parts_of(connection, run_id, [NOTICE]).get(NOTICE, {}).values()))
+
+
+def record_try(connection: Connection, run_id: str, notice: Notice, next_try: float) -> None:
+    sql = "UPDATE dsl2graph_parts SET content = ? WHERE owner = ? AND kind = ? AND name = ?"
+    connection.query(sql, _packed(notice), run_id, NOTICE, id_of(notice))
+    if notice.sent:
+        drop(connection, run_id, id_of(notice))
+    else:
+        connection.query("UPDATE dsl2graph_waits SET due = ? WHERE run = ? AND id = ?", next_try, run_id, id_of(notice))
+
+
+def _packed(notice: Notice) -> bytes:
+    return json.dumps(vars(notice)).encode()
+
+
+def _notice(content: bytes) -> Notice:
+    return Notice(**json.loads(bytes(content)))
