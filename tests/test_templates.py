@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from dsl2graph.apps.cli import main
+from dsl2graph.core import extras
 
 SHIPPED = Path(__file__).parent.parent / "workflows"
 NAMES = sorted(file.stem for file in SHIPPED.glob("*.yaml"))
@@ -49,7 +50,24 @@ def test_the_list_describes_each_template(capsys):
 def test_a_copy_runs_at_once(name, capsys, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("How long does shipping take?\n" if name == "support" else ""))
     assert main(["new", name, "我的 folder"]) == 0
-    assert follow(capsys.readouterr().out) == [3 if name == "ticket_triage" else 0, 0]
+    assert follow(capsys.readouterr().out) == [3 if name in ("ticket_triage", "expense") else 0, 0]
+
+
+def test_a_copy_that_notifies_says_what_to_set_and_waits_without_it(capsys, caplog, monkeypatch):
+    monkeypatch.delenv("APPROVALS_URL", raising=False)
+    assert main(["new", "expense", "."]) == 0
+    assert "set APPROVALS_URL in .env" in capsys.readouterr().out
+    assert main(["check", "expense.yaml"]) == 0 and "No problems" in "".join(capsys.readouterr())
+    assert main(["run", "expense.yaml", "--offline"]) == 3
+    assert "APPROVALS_URL" in caplog.text + capsys.readouterr().err
+
+
+def test_a_project_with_settings_is_told_the_channel_and_the_extra(capsys, monkeypatch):
+    monkeypatch.setitem(extras.MODULES, "notify", ("not_installed",))
+    Path("pyproject.toml").touch()
+    assert main(["new", "expense", "."]) == 0
+    printed = capsys.readouterr().out
+    assert 'channels.approvals = "${APPROVALS_URL}"' in printed and "dsl2graph[notify]" in printed
 
 
 def test_a_chat_is_started_with_chat(capsys):

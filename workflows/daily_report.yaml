@@ -1,5 +1,7 @@
 name: daily_report
 description: Total a day's sales, and save a summary or, on a weak day, an alert.
+# Each day at 18:00, while `dsl2graph serve` runs, or cron calls `dsl2graph resume --due daily_report.yaml`.
+schedule: "0 18 * * *"
 inputs:
   sales_file: {type: string, default: data/daily_report.csv}
   target: {type: number, default: 5000, description: The revenue of a good day.}

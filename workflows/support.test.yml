@@ -37,6 +37,15 @@ scenarios:
         expect:
           reply: I cannot find order 99999. Please check the number.
           remembered: {order_id: null}
+  - name: a customer who goes quiet is not held to the question
+    turns:
+      - message: Where is my parcel?
+        replies: {classify: {intent: order}}
+      - wait: 30m
+        expect: {reply: Write again when you have your order number.}
+      - message: Hello
+        replies: {classify: {intent: greeting}}
+        expect: {reply: {$contains: What can I do for you}}
   - name: a refund waits for staff, and the customer cannot approve it
     turns:
       - message: Please refund order 10057.

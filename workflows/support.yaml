@@ -62,7 +62,12 @@ steps:
     to: user
     prompt: "{{ '请问订单号是多少？例如 10042。' if chinese else 'What is your order number? It looks like 10042.' }}"
     output_schema: {type: string, pattern: "[0-9]{5,}"}
+    timeout: 30m
+    on_timeout: no_number
     then: take_number
+  no_number:
+    value: "{{ '找到订单号后，请再联系我。' if chinese else 'Write again when you have your order number.' }}"
+    store_to: reply
   take_number:
     value: "{{ steps.ask_number.output | regex_search('[0-9]{5,}') }}"
     store_to: order_id

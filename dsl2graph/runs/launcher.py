@@ -194,8 +194,9 @@ class Launcher(Archive):
     async def _send_notices(self, project: Project, run: Run) -> None:
         """Those that are new. Once a channel has failed, the rest of its notices are left to a waker."""
         async with self._store.session() as session:
-            failing = set[str]()
-            for notice in await session.read(partial(waits.notices_of, run_id=run.id)):
+            failing, order = set[str](), {question.id: number for number, question in enumerate(run.questions)}
+            notices = await session.read(partial(waits.notices_of, run_id=run.id))
+            for notice in sorted(notices, key=lambda each: order.get(each.question, 0)):
                 if notice.tries or notice.channel in failing:
                     continue
                 if not await send_notice(session, run, waits.id_of(notice), project, self.graphs.notify):

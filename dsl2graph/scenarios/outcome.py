@@ -21,6 +21,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class ToolUse:
+    run: str
     position: Position
     names: tuple[str, ...]  # by which a scenario can mean it: a tool step's id, and the tool's name
     params: dict[str, Any]
@@ -38,6 +39,8 @@ class Outcome:
     reply: str | None = None
     remembered: dict[str, Any] = field(default_factory=dict)
     waits_at: str | None = None  # a step's id
+    notified: list[tuple[str, str]] = field(default_factory=list)  # each channel and text
+    elapsed: float = 0  # seconds
 
     def own_steps(self, flow: Flow) -> list[StepEvent]:
         """Without those of sub-workflows, which have names of their own."""

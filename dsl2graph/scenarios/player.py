@@ -1,11 +1,14 @@
 """One scenario's run, or its conversation.
 
-Its scripts are a link in the chain of calls, and stand in for models, tools and people.
+Its scripts are a link in the chain of calls, and stand in for models, tools and people. Its clock stands still while
+steps run, and then jumps to the next timer, deadline or answer.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -21,6 +24,7 @@ from dsl2graph.compiler import Compiler
 from dsl2graph.core import clock
 from dsl2graph.core.chat import USER
 from dsl2graph.core.concurrency import TimedOut
+from dsl2graph.core.durations import DAY
 from dsl2graph.core.position import Position
 from dsl2graph.core.settings import Project
 from dsl2graph.core.values import brief, to_data, to_text
@@ -34,12 +38,14 @@ from dsl2graph.runs.graphs import Graphs
 from dsl2graph.runs.live import LiveRun
 from dsl2graph.runs.run import Question
 from dsl2graph.scenarios.outcome import Fault, Outcome, ToolUse, in_turn
+from dsl2graph.scenarios.people import Intent, People, moment_at
 from dsl2graph.scenarios.reader import ScenarioFile
 from dsl2graph.scenarios.scenario import Scenario, Scene
-from dsl2graph.scenarios.scripts import Failure, Passes, Timeout, ToolCall, Turns, Wait
+from dsl2graph.scenarios.scripts import NO_TIMEOUT, Failure, Passes, SignedAnswer, Timeout, ToolCall, Turns, Wait
 from dsl2graph.tools.builtin import builtin_tools
 
 CONVERSATION = "scenario"
+MOST_WAKES, MOST_YEARS = 500, 100  # beyond which a run is taken to wait for ever
 
 
 class _Unscripted(CallError):
@@ -50,15 +56,15 @@ def play(file: ScenarioFile, scenario: Scenario) -> list[Outcome]:
     """An outcome for each scene, up to the first that cannot be played."""
     timezone = file.project.timezone or "UTC"  # never the machine's, so that a scenario passes on every machine
     now = scenario.now if scenario.now.tzinfo else scenario.now.replace(tzinfo=clock.zone(timezone))
-    with clock.fixed_at(now):
-        return list(_Player(replace(file, project=replace(file.project, timezone=timezone))).play(scenario))
+    return list(_Player(replace(file, project=replace(file.project, timezone=timezone)), now).play(scenario))
 
 
 class _ScenarioGraphs(Graphs):
-    """With no real model, no workers and an empty memory."""
+    """With no real model, no workers, no messages sent and an empty memory."""
 
     def __init__(self, file: ScenarioFile) -> None:
         self.project, memory = replace(file.project, embeddings=None, broker=None), InMemoryStore()
+        self.notified: list[tuple[str, str]] = []
         tools = {spec.name: spec for spec in file.tools}
         for spec in builtin_tools(self.project, memory):
             if tools[spec.name].builtin:
@@ -69,6 +75,9 @@ class _ScenarioGraphs(Graphs):
     def compiler(self, project: Project, model: Any) -> Compiler:
         return super().compiler(self.project, OFFLINE)
 
+    def notify(self, project: Project, channel: str, text: str, title: str) -> None:
+        self.notified.append((channel, text))
+
 
 @dataclass
 class _Progress:
@@ -76,20 +85,24 @@ class _Progress:
 
     turns: Counter[tuple[Turns, Position]] = field(default_factory=Counter)
     ended: set[Position] = field(default_factory=set)  # in earlier scenes
-    left_waiting: set[str] = field(default_factory=set)  # the ids of questions
+    people: People = field(default_factory=People)
 
 
 class _Player:
     scene: Scene
+    run_id: str  # of the one that is being driven
     progress: _Progress
 
-    def __init__(self, file: ScenarioFile) -> None:
+    def __init__(self, file: ScenarioFile, now: datetime) -> None:
+        self.now, self.end_of_time = now, now.timestamp() + MOST_YEARS * 365 * DAY
         self.workflow, self.flow = file.workflow, file.workflow.flow
         self.runner = Runner(":memory:", workspace=file.project.workspace)
-        self.runner.graphs = _ScenarioGraphs(file)
+        self.runner.graphs = self.graphs = _ScenarioGraphs(file)
         steps = [step for flow in file.workflow.flow.all_flows for step in flow.body.all_steps]
         self.tool_steps = {(step.id, step.tool) for step in steps if isinstance(step, ToolStep)}
         self.runs: dict[str, _Progress] = defaultdict(_Progress)
+        self.waiting: dict[str, Run] = {}  # oldest first
+        self.driven: dict[str, LiveRun] = {}  # in this scene, with the latest last
         self.calls: list[ToolUse] = []
         links: list[Link] = [_without_waits, *LINKS]
         links.insert(links.index(timeout), self._scripted)
@@ -98,23 +111,61 @@ class _Player:
 
     def play(self, scenario: Scenario) -> Iterator[Outcome]:
         for scene in scenario.scenes:
-            self.scene, self.calls, self.faults = scene, [], []
+            self.scene, self.driven, self.calls, self.faults, self.graphs.notified = scene, {}, [], [], []
             yield (outcome := self._play_scene())
             if outcome.faults:
                 return
 
     def _play_scene(self) -> Outcome:
+        start = self.now.timestamp()
         try:
-            live = self._resumed() if self.scene.resumes else self._begun()
+            if self.scene.wait is not None:
+                self._go_on(until=start + self.scene.wait)
+            elif self.scene.resumes:
+                self._go_on(self._resumed())
+            else:
+                with clock.fixed_at(self.now):
+                    self._drive(live := self._begun())
+                self._go_on(live.run.id)
         except InputError as mismatch:
             return Outcome(faults=[Fault(self.scene.place, str(mismatch))])
-        if not live:
+        except _Unscripted:
             return Outcome(faults=[fault for _, fault in self.faults])
-        self.progress = self.runs[live.run.id]
-        while live:
-            live.chain = self.chain
-            last, live = live, self._answered(live.drive())
-        return self._outcome_of(last)
+        outcome = Outcome(notified=self.graphs.notified, elapsed=self.now.timestamp() - start)
+        for live in self.driven.values():
+            self._add_to(outcome, live)
+        if self.flow.is_chat:
+            outcome.remembered = self.runner.conversation(self.flow.id, CONVERSATION).remembered
+        return outcome
+
+    def _go_on(self, run_id: str | None = None, until: float = math.inf) -> None:
+        """Moves every waiting run on, in the order of the clock, until that time or until this run is at rest."""
+        wakes = 0
+        while moves := [(*self._next_move(run), run) for run in self.waiting.values()]:
+            at, question, run = min(moves, key=lambda move: move[0])
+            if at > until or (run_id and at > self.now.timestamp() and self._is_at_rest(run_id)):
+                break
+            wakes += question is None
+            if wakes > MOST_WAKES or at > self.end_of_time:
+                limit = f"{MOST_WAKES} waits" if wakes > MOST_WAKES else f"{MOST_YEARS} years"
+                hint = "to end a poll, give its step a last result with `$turns`"
+                raise InputError(f"after {limit}, `{_waits_at(run)}` is still waiting; {hint}")
+            self.now = max(self.now, moment_at(at))
+            with clock.fixed_at(self.now):
+                self._drive(self._answered(run, question) if question else self.runner.reopen(run.id))
+        if until < math.inf:
+            self.now = moment_at(until)
+
+    def _is_at_rest(self, run_id: str) -> bool:
+        return run_id not in self.waiting or self.runs[run_id].people.hold_up(self.waiting[run_id])
+
+    def _drive(self, live: LiveRun) -> None:
+        self.run_id, self.progress, live.chain = live.run.id, self.runs[live.run.id], self.chain
+        run = self.waiting[live.run.id] = live.drive()
+        if run.status != "waiting":
+            del self.waiting[run.id]
+        self.driven.pop(run.id, None)
+        self.driven[run.id] = live
 
     def _begun(self) -> LiveRun:
         scene = self.scene
@@ -123,33 +174,33 @@ class _Player:
         given = {"attachments": scene.attachments, "inputs": scene.inputs}
         return self.runner.begin_turn(self.workflow, scene.message, CONVERSATION, **given)
 
-    def _resumed(self) -> LiveRun | None:
-        """The oldest run that was left with a question which this scene answers."""
-        waiting = self.runner.conversation(self.flow.id, CONVERSATION).waiting
-        for run in sorted(waiting, key=lambda run: run.exchanges[0].number):  # not by time: the clock stands still
-            if due := {question.id for question in run.questions if question.step in self.scene.resumes}:
-                self.progress = self.runs[run.id]
-                self.progress.left_waiting -= due
-                if (live := self._answered(self.runner.get(run.id))) or self.faults:
-                    return live
+    def _resumed(self) -> str:
+        """The id of the oldest run that was left with a question which this scene answers."""
+        for run in self.waiting.values():
+            if due := [question.id for question in run.questions if question.step in self.scene.resumes]:
+                for question_id in due:
+                    self.runs[run.id].people.intents.pop(question_id, None)
+                self._next_move(run)
+                if not self._is_at_rest(run.id):
+                    return run.id
         raise InputError("this answers no waiting question; leave one waiting with `{$wait: true}` under `answers`")
 
-    def _outcome_of(self, live: LiveRun) -> Outcome:
-        run, ended = live.run, self.progress.ended
-        all_steps = in_turn(run.details.flow, run.history)
+    def _add_to(self, outcome: Outcome, live: LiveRun) -> None:
+        """What this run did in the scene."""
+        run, self.progress = live.run, self.runs[live.run.id]
+        all_steps, ended = in_turn(run.details.flow, run.history), self.progress.ended
         steps = {position: event for position, event in all_steps.items() if position not in ended}
         ended.update(position for position, event in steps.items() if event.status not in ("waiting", "running"))
         order = {position: number for number, position in enumerate(steps)}
-        calls = sorted((call for call in self.calls if call.position in steps), key=lambda call: order[call.position])
-        faults = [fault for position, fault in self.faults if position in steps]
-        outcome = Outcome(run.outputs, live.failure, list(steps.values()), calls, faults, run.reply)
-        if run.status == "waiting":
-            outcome.waits_at = run.questions[0].step
-        elif not faults:
+        calls = [call for call in self.calls if call.run == run.id and call.position in steps]
+        outcome.steps += steps.values()
+        outcome.calls += sorted(calls, key=lambda call: order[call.position])
+        outcome.faults += [fault for position, fault in self.faults if position in steps]
+        outcome.outputs, outcome.failure = run.outputs, outcome.failure or live.failure
+        outcome.reply = outcome.reply if run.reply is None else run.reply
+        outcome.waits_at = _waits_at(run) if run.status == "waiting" else None
+        if not outcome.waits_at and not outcome.faults:
             outcome.faults = self._unused_turns(all_steps)
-        if self.flow.is_chat:
-            outcome.remembered = self.runner.conversation(self.flow.id, CONVERSATION).remembered
-        return outcome
 
     async def _scripted(self, call: Call, onward: Onward) -> Any:
         return await (self._reply if call.kind == "model" else self._result)(call, onward)
@@ -168,7 +219,7 @@ class _Player:
         stubbed = next((name for name in names if name in self.scene.tools), None)
 
         async def run(params: dict[str, Any]) -> Any:
-            self.calls.append(ToolUse(call.id.position, names, dict(params)))
+            self.calls.append(ToolUse(self.run_id, call.id.position, names, dict(params)))
             if stubbed:
                 return self._given(self.scene.tools[stubbed], call.id)
             if simulated.barred([spec], simulated.to_nothing):
@@ -181,37 +232,52 @@ class _Player:
         target = Target(spec.name, lambda _: replace(spec, run=run).call(call.request))
         return await onward(replace(call, policy=policy, target=target))
 
-    def _answered(self, run: Run) -> LiveRun | None:
-        """The run with one more question answered, or None if it has ended or the scene has no answer."""
-        for question in run.questions if run.status == "waiting" else ():
-            if question.id in self.progress.left_waiting or (self.flow.is_chat and question.to == USER):
-                continue
-            try:
-                if live := self._with_answer(run, question):
-                    return live
-            except _Unscripted:
+    def _next_move(self, run: Run) -> tuple[float, Question | None]:
+        """Scripts are read only up to the first answer that comes at once, since that may close the other questions."""
+        self.progress = self.runs[run.id]
+        intents = self.progress.people.intents
+        for question in run.questions:
+            if question.id not in intents:
+                intents[question.id] = self._intent(run, question)
+            if intents[question.id].at <= self.now.timestamp():
                 break
-            self.progress.left_waiting.add(question.id)
-        return None
+        return self.progress.people.next_move(run)
 
-    def _with_answer(self, run: Run, question: Question) -> LiveRun | None:
-        """None if the question is to wait."""
-        asking = [event for event in run.history if event.status == "waiting"]
-        event = next((each for each in asking if each.question == question.id), asking[-1])
-        asker = CallId(run.id, event.step, event.position)
+    def _intent(self, run: Run, question: Question) -> Intent:
+        if self.flow.is_chat and question.to == USER:
+            return Intent(leaves_it=True)
+        asker = _asker(run, question)
         if asker.step not in self.scene.answers:
             hint = "answer it under `answers`" + ", or leave it there with `{$wait: true}`" * self.flow.is_chat
+            hint += ", or let it expire with `{$timeout: true}`" * bool(question.deadline)
             raise self._give_up(asker, f"{_named(asker)} asks {brief(question.prompt, 200)}; {hint}")
-        if isinstance(answer := self._given(self.scene.answers[asker.step], asker), Wait):
-            return None
+        script = self._script_for(self.scene.answers[asker.step], asker)
+        if isinstance(script, Timeout) and not question.deadline:  # steps in two files may share an id
+            raise self._give_up(asker, f"the question of {_named(asker)} never expires; {NO_TIMEOUT}")
+        if isinstance(script, Timeout | Wait):
+            return Intent(leaves_it=isinstance(script, Wait))
+        answer = script if isinstance(script, SignedAnswer) else SignedAnswer(script)
+        return Intent(self.now.timestamp() + answer.after, to_data(answer.value), answer.by)
+
+    def _answered(self, run: Run, question: Question) -> LiveRun:
+        intent = self.runs[run.id].people.intents.pop(question.id)  # an agent's next question has the same id
         try:
-            return self.runner.reopen(run.id, to_data(answer), question.id)
+            return self.runner.reopen(run.id, intent.value, question.id, by=intent.by)
         except InputError as mismatch:
+            asker = _asker(run, question)
             reason = str(mismatch).removeprefix(f"step `{asker.step}`: ")
             raise self._give_up(asker, f"{_named(asker)} refused its answer: {reason}") from None
 
     def _given(self, script: Any, call: CallId) -> Any:
-        """What the script holds for this call."""
+        """What a model or a tool gives."""
+        script = self._script_for(script, call)
+        if isinstance(script, Failure):
+            raise CallError(script.message)
+        if isinstance(script, Timeout):
+            raise TimedOut("timed out")
+        return script
+
+    def _script_for(self, script: Any, call: CallId) -> Any:
         passes = iter(call.position.passes)
         while isinstance(script, Passes | Turns):
             if isinstance(script, Turns):
@@ -222,10 +288,6 @@ class _Player:
                 script = script.scripts[index]
             else:
                 raise self._give_up(call, f"`$passes` has nothing for {_named(call)}", script.place)
-        if isinstance(script, Failure):
-            raise CallError(script.message)
-        if isinstance(script, Timeout):
-            raise TimedOut("timed out")
         return script
 
     def _unused_turns(self, reached: Collection[Position]) -> list[Fault]:
@@ -247,6 +309,16 @@ class _Player:
 async def _without_waits(call: Call, onward: Onward) -> Any:
     call.policy = replace(call.policy, delay=0, backoff=1)
     return await onward(call)
+
+
+def _asker(run: Run, question: Question) -> CallId:
+    asking = [event for event in run.history if event.status == "waiting"]
+    event = next((each for each in asking if each.question == question.id), asking[-1])
+    return CallId(run.id, event.step, event.position)
+
+
+def _waits_at(run: Run) -> str:
+    return (run.questions or run.timers)[0].step
 
 
 def _named(call: CallId) -> str:

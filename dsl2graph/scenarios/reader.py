@@ -32,7 +32,15 @@ from dsl2graph.scenarios.scenario import (
     TurnExpectKeys,
     TurnKeys,
 )
-from dsl2graph.scenarios.scripts import FOR_ANSWERS, FOR_MODELS, FOR_STAFF, FOR_TOOLS, ScriptReader, directive
+from dsl2graph.scenarios.scripts import (
+    FOR_ANSWERS,
+    FOR_MODELS,
+    FOR_STAFF,
+    FOR_TOOLS,
+    ScriptReader,
+    directive,
+    read_duration,
+)
 from dsl2graph.tools import ToolRegistry, toolbox
 from dsl2graph.workflow import Workflow
 from dsl2graph.workflow import read as read_workflow
@@ -173,10 +181,14 @@ class _Reader:
         if keys.attachments and ATTACHMENTS not in self.flow.inputs["properties"]:
             hint = 'give a model step `attach: "{{ attachments }}"`'
             self._misplaced(own[ATTACHMENTS], "the workflow takes no attachments", hint)
+        if "wait" in own:
+            if is_first or keys.message or keys.attachments:
+                self._misplaced(own["wait"], "`wait` is an entry of its own, after a message", "`now` sets the start")
+            return replace(scene, wait=read_duration(own["wait"], "wait", self.problems))
         if keys.message or keys.attachments:
             return replace(scene, message=keys.message or "", attachments=keys.attachments)
         if is_first or not keys.answers:
-            hint = "only a later turn whose `answers` are for a question left with `{$wait: true}` goes without"
+            hint = "only a later `wait`, or `answers` for a question left with `{$wait: true}`, goes without"
             self.problems.append(error("missing-key", node.place, "a turn needs a `message`", hint))
         return replace(scene, resumes=list(keys.answers))
 
@@ -202,10 +214,16 @@ class _Reader:
             found = {}
             for name, node in self._named(nodes.get(section), users, what):
                 if section == "answers" and self.flow.is_chat and all(_asks_user(step) for step, _ in users[name]):
-                    self._misplaced(node, f"`{name}` asks the user", "answer it with the next turn's `message`")
+                    self._misplaced(
+                        node,
+                        f"`{name}` asks the user",
+                        "answer it with the next turn's `message`, or let it expire with a `wait`",
+                    )
                 loops = max(loops for _, loops in users[name])
                 takes_lists = section == "tools" or any(_takes_lists(step) for step, _ in users[name])
-                found[name] = ScriptReader(allowed, loops, self.agent_tools, takes_lists, self.problems).read(node)
+                can_time_out = section != "answers" or any(isinstance(s, Human) and s.timeout for s, _ in users[name])
+                reader = ScriptReader(allowed, loops, self.agent_tools, takes_lists, can_time_out, self.problems)
+                found[name] = reader.read(node)
             return found
 
         fields = {"output_dir": {"type": "string"}, **self.flow.inputs["properties"]}
@@ -250,6 +268,12 @@ class _Reader:
             self._check_matchers(child)
             if not all(isinstance(each.value, dict) for each in child.entries()):
                 self.problems.append(wrong_type(child, "the calls", "a list with each call's parameters"))
+        steps = [step for users in self.steps.values() for step, _ in users]
+        channels = {channel for step in steps if isinstance(step, Human) for channel in step.notify}
+        for _, child in self._named(nodes.get("notified"), sorted(channels), "notified channel"):
+            self._check_matchers(child)
+        if "elapsed" in nodes:
+            read_duration(nodes["elapsed"], "elapsed", self.problems)
         for _, child in self._named(nodes.get("runs"), self.steps, "step"):
             if not isinstance(child.value, int) or isinstance(child.value, bool):
                 self.problems.append(wrong_type(child, "a count of runs", "a whole number"))

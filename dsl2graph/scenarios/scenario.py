@@ -34,6 +34,7 @@ class ScenarioKeys(GivenKeys):
 
 class TurnKeys(GivenKeys):
     message: Text | None = None
+    wait: Any = None
     attachments: list[Text] = Field(default_factory=list)
     expect: dict[str, Any] = Field(default_factory=dict)
 
@@ -45,6 +46,8 @@ class ExpectKeys(Keys):
     prompts: dict[str, Any] = Field(default_factory=dict)
     attachments: dict[str, Any] = Field(default_factory=dict)
     calls: dict[str, Any] = Field(default_factory=dict)
+    notified: dict[str, Any] = Field(default_factory=dict)
+    elapsed: Any = None
     failure: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -71,6 +74,7 @@ class Scene:
     message: str | None = None
     attachments: list[str] = field(default_factory=list)
     resumes: list[str] = field(default_factory=list)  # with no message: the steps whose waiting questions it answers
+    wait: float | None = None  # with no message: the seconds that pass
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,20 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from dsl2graph.core.durations import seconds_in
 from dsl2graph.core.values import to_text
 from dsl2graph.errors import suggest
 from dsl2graph.language.document import Node
 from dsl2graph.language.reader import wrong_type
 from dsl2graph.language.source import Place, Problem, error
 
-FOR_ANSWERS = ("$passes", "$turns")
+_FOR_ALL = ("$passes", "$turns", "$timeout")
+FOR_ANSWERS = (*_FOR_ALL, "$answer")
 FOR_STAFF = (*FOR_ANSWERS, "$wait")  # in a chat
-FOR_TOOLS = (*FOR_ANSWERS, "$error", "$timeout")
+FOR_TOOLS = (*_FOR_ALL, "$error")
 FOR_MODELS = (*FOR_TOOLS, "$call")
+
+NO_TIMEOUT = "only a human step with a `timeout`, such as `timeout: 2d`, has a deadline"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,13 @@ class Wait:
 
 
 @dataclass(frozen=True)
+class SignedAnswer:
+    value: Any
+    by: str | None = None
+    after: float = 0  # seconds
+
+
+@dataclass(frozen=True)
 class ToolCall:
     tool: str
     params: dict[str, Any]
@@ -55,12 +66,19 @@ def directive(value: Any) -> str | None:
     return next((key for key in value if key.startswith("$")), None) if isinstance(value, dict) else None
 
 
+def read_duration(node: Node, key: str, problems: list[Problem]) -> float:
+    if (seconds := seconds_in(node.value)) is None:
+        problems.append(wrong_type(node, f"`{key}`", "a duration such as `10m` or `2d`"))
+    return seconds or 0
+
+
 @dataclass
 class ScriptReader:
     allowed: Collection[str]
     loops: int  # how many are around the step, at most
     callable_names: Collection[str]
     takes_lists: bool
+    can_time_out: bool
     problems: list[Problem]
 
     def read(self, node: Node, depth: int = 0) -> Any:
@@ -72,6 +90,8 @@ class ScriptReader:
         given = node[key]
         if key == "$call" and key in self.allowed:
             return self._call(node)
+        if key == "$answer" and key in self.allowed:
+            return self._answer(node)
         if key not in self.allowed:
             if len(node.value) > 1:  # data, such as a JSON Schema
                 return node.value
@@ -87,6 +107,8 @@ class ScriptReader:
             self.problems.append(wrong_type(given, "`$turns`", "a list with something in it"))
         elif key == "$error":
             return Failure(to_text(given.value) or "the scenario made it fail")
+        elif key == "$timeout" and not self.can_time_out:
+            self._report("misplaced-key", given.key_place, "this step's question never expires", NO_TIMEOUT)
         elif given.value is True:
             return Wait() if key == "$wait" else Timeout()
         else:
@@ -105,6 +127,20 @@ class ScriptReader:
         else:
             self.problems.append(wrong_type(node, "`$passes`", "a list, or a mapping from each pass's index"))
         return Passes({index: self.read(each, depth + 1) for index, each in by_index.items()}, node.key_place)
+
+    def _answer(self, node: Node) -> SignedAnswer:
+        keys = ("by", "after")
+        for key in [key for key in node.value if key not in ("$answer", *keys)]:
+            hint = suggest(key, keys) or "it takes `by` and `after`"
+            self._report("unknown-key", node[key].key_place, f"`$answer` has no key `{key}`", hint)
+        value, by = node.value["$answer"], node.value.get("by")
+        if (inner := directive(value)) in self.allowed:
+            hint = f"write `$answer` inside `{inner}`" if inner in ("$passes", "$turns") else ""
+            self._report("misplaced-key", node["$answer"].place, "`$answer` takes the answer itself", hint)
+        if by is not None and not isinstance(by, str):
+            self.problems.append(wrong_type(node["by"], "`by`", "a name"))
+        after = read_duration(node["after"], "after", self.problems) if "after" in node.value else 0
+        return SignedAnswer(value, by, after)
 
     def _call(self, node: Node) -> ToolCall:
         tool, params = to_text(node.value["$call"]), node.value.get("params") or {}

@@ -7,6 +7,7 @@ from difflib import unified_diff
 from typing import Any
 
 from dsl2graph.core.copies import name_in
+from dsl2graph.core.durations import DAY, seconds_in
 from dsl2graph.core.values import brief, to_text
 from dsl2graph.flow.steps import DEFAULT, NEXT, Flow, Switch
 from dsl2graph.language.document import Node
@@ -55,6 +56,10 @@ def _faults_in(scene: Scene, outcome: Outcome, flow: Flow) -> list[Fault]:
         faults += _each(node, attached, "attachment", name)
     for name, node in section("calls"):
         faults += _each(node, outcome.params_of(name), "call", name)
+    for name, node in section("notified"):
+        faults += _each(node, [text for channel, text in outcome.notified if channel == name], "notification", name)
+    if "elapsed" in expect and round(outcome.elapsed - (seconds_in((node := expect["elapsed"]).value) or 0), 3):
+        faults.append(Fault(node.place, f"elapsed: expected {node.value}, got {_as_duration(outcome.elapsed)}"))
     return faults
 
 
@@ -113,6 +118,15 @@ def _unequal(place: Place, wanted: Any, found: Any, what: str) -> Fault:
     if isinstance(wanted, str) and isinstance(found, str) and ("\n" in wanted or len(wanted) > WIDTH - 2):
         return Fault(place, f"{what} differs:{_diff(*(_lines(text.splitlines(True)) for text in (wanted, found)))}")
     return Fault(place, f"{what}: expected {_shown(wanted)}, got {_shown(found)}")
+
+
+def _as_duration(seconds: float) -> str:
+    """In the largest unit that fits exactly."""
+    milliseconds = round(seconds * 1000)
+    for unit, size in [("d", DAY * 1000), ("h", 3_600_000), ("m", 60_000), ("s", 1000)]:
+        if milliseconds >= size and milliseconds % size == 0:
+            return f"{milliseconds // size}{unit}"
+    return f"{milliseconds}ms" if milliseconds else "0s"
 
 
 def _shown(value: Any) -> str:

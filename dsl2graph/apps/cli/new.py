@@ -6,9 +6,10 @@ from pathlib import Path
 
 from dsl2graph.apps.cli import console
 from dsl2graph.apps.cli.console import show
+from dsl2graph.core.extras import missing_extra
 from dsl2graph.core.settings import FILE_NAME
 from dsl2graph.errors import InputError, suggest
-from dsl2graph.flow.steps import ModelStep
+from dsl2graph.flow.steps import Flow, Human, ModelStep
 from dsl2graph.workflow import read
 
 _PACKAGE = Path(__file__).parents[2]
@@ -19,7 +20,7 @@ SETTINGS = """\
 # Settings for the workflows in this folder, which is also the workspace of the file tools.
 [tool.dsl2graph]
 tools = [{tools}]
-"""
+{channels}"""
 
 
 def new_command(options: Namespace) -> int:
@@ -36,10 +37,15 @@ def new_command(options: Namespace) -> int:
     sources += sorted(file for file in (TEMPLATES / "data" / name).rglob("*") if file.is_file())
     files = {source.relative_to(TEMPLATES).as_posix(): source.read_bytes() for source in sources}
     modules = [path for path in files if path.endswith(".py")]
+    flow = read(TEMPLATES / f"{name}.yaml").flow
+    notified = [channel for step in flow.body.all_steps if isinstance(step, Human) for channel in step.notify]
+    variables = {channel: f"{channel.upper()}_URL" for channel in notified}
+    channels = "".join(f'channels.{channel} = "${{{variable}}}"\n' for channel, variable in variables.items())
     # A project's own settings stay as they are, so the commands name the tools instead.
     has_settings = os.path.lexists(folder / FILE_NAME)
     if not has_settings:
-        files[FILE_NAME] = SETTINGS.format(tools=", ".join(f'"{module}"' for module in modules)).encode()
+        tools = ", ".join(f'"{module}"' for module in modules)
+        files[FILE_NAME] = SETTINGS.format(tools=tools, channels=channels).encode()
     if not os.path.lexists(folder / ".gitignore"):
         files[".gitignore"] = b"# Keys\n.env\n"
     _write(folder, files)
@@ -47,7 +53,14 @@ def new_command(options: Namespace) -> int:
         show(f"wrote {folder / path}")
     if has_settings and modules:
         show(f'\n{folder / FILE_NAME} is unchanged. Add "{modules[0]}" to its `tools` to do without --tools.')
-    _show_commands(name, folder, [f"--tools {module}" for module in modules if has_settings])
+    if has_settings and channels:
+        show(f"\n{folder / FILE_NAME} is unchanged. It needs this under [tool.dsl2graph]:\n{channels.rstrip()}")
+    if channels and (missing := missing_extra("notify")):
+        show(f"\nThis workflow {missing}")
+    _show_commands(name, flow, folder, [f"--tools {module}" for module in modules if has_settings])
+    for channel, variable in variables.items():
+        show(f"\nTo notify `{channel}`, set {variable} in .env to an Apprise URL, such as dingtalk://TOKEN.")
+        show("Until then, each notification is recorded as failed, and its question can still be answered.")
     return console.DONE
 
 
@@ -64,8 +77,7 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
         raise InputError(f"cannot make `{error.filename or folder}`: {error.strerror}") from None
 
 
-def _show_commands(name: str, folder: Path, flags: list[str]) -> None:
-    flow = read(TEMPLATES / f"{name}.yaml").flow
+def _show_commands(name: str, flow: Flow, folder: Path, flags: list[str]) -> None:
     asks_model = any(isinstance(step, ModelStep) for step in flow.body.all_steps)
     show("\nNext:")
     if not folder.samefile("."):

@@ -1,0 +1,41 @@
+"""When each open question of a scenario's run is answered, and so what happens next on its clock."""
+
+import math
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from dsl2graph.runs.run import Question, Run
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What the person who is asked will do."""
+
+    at: float = math.inf  # when they answer, in seconds since 1970; never, by default
+    value: Any = None
+    by: str | None = None
+    leaves_it: bool = False  # for a later turn of the chat
+
+
+@dataclass
+class People:
+    """Those whom one run has asked."""
+
+    intents: dict[str, Intent] = field(default_factory=dict)  # by the question's id
+
+    def next_move(self, run: Run) -> tuple[float, Question | None]:
+        """When the run next goes on, and the question that is then answered. An expiry wins a tie."""
+        moves = [(self.intents[each.id].at, each) for each in run.questions if each.id in self.intents]
+        in_time = [(at, question) for at, question in moves if at < (question.deadline or math.inf)]
+        return min([*in_time, (run.wake_at or math.inf, None)], key=lambda move: move[0])
+
+    def hold_up(self, run: Run) -> bool:
+        """Whether the run has questions, and all of them are left for later turns."""
+        return bool(run.questions) and all(self.intents.get(each.id, Intent()).leaves_it for each in run.questions)
+
+
+def moment_at(timestamp: float) -> datetime:
+    """Never earlier, as rounding to microseconds could make it, or a timer would not be due."""
+    moment = datetime.fromtimestamp(timestamp, UTC)
+    return moment if moment.timestamp() >= timestamp else moment + timedelta(microseconds=1)
