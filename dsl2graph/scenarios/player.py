@@ -117,7 +117,7 @@ class _Player:
                 return
 
     def _play_scene(self) -> Outcome:
-        start = self.now.timestamp()
+        start, stopped_by = self.now.timestamp(), list[Fault]()
         try:
             if self.scene.wait is not None:
                 self._go_on(until=start + self.scene.wait)
@@ -128,13 +128,13 @@ class _Player:
                     self._drive(live := self._begun())
                 self._go_on(live.run.id)
         except InputError as mismatch:
-            return Outcome(faults=[Fault(self.scene.place, str(mismatch))])
+            stopped_by = [Fault(self.scene.place, str(mismatch))]
         except _Unscripted:
-            return Outcome(faults=[fault for _, fault in self.faults])
-        outcome = Outcome(notified=self.graphs.notified, elapsed=self.now.timestamp() - start)
+            stopped_by = [fault for _, fault in self.faults]
+        outcome = Outcome(faults=stopped_by, notified=self.graphs.notified, elapsed=self.now.timestamp() - start)
         for live in self.driven.values():
             self._add_to(outcome, live)
-        if self.flow.is_chat:
+        if self.flow.is_chat and not stopped_by:
             outcome.remembered = self.runner.conversation(self.flow.id, CONVERSATION).remembered
         return outcome
 

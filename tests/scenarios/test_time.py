@@ -22,7 +22,7 @@ outputs:
 CHAT = """
 chat: true
 nodes:
-  - {id: ask, type: human, prompt: Go?, timeout: 1h, on_timeout: look, meanwhile: Wait.}
+  - {id: ask, type: human, prompt: Go?, timeout: 1h, on_timeout: {id: late, value: 1}, meanwhile: Wait.}
   - {id: look, tool: time.now}
   - {id: tell, value: "{{ message }} {{ steps.ask.ok }} {{ steps.look.output[11:16] }}", store_to: reply}
 """
@@ -90,7 +90,7 @@ def test_an_endless_poll_is_a_fault(play, monkeypatch, wait, limit):
     monkeypatch.setattr(player, "MOST_WAKES", 20)
     flow = f"nodes: [{{id: poll, while: index >= 0, max_iterations: 9999, body: {{id: nap, wait: {wait}}}}}]"
     status, text = play(flow, one("expect: {}"))
-    assert status == 1 and f"after {limit}, `nap` is still waiting" in text
+    assert status == 1 and f"after {limit}, `nap` is still waiting" in text and "Steps not reached" not in text
 
 
 def test_time_passes_in_a_chat_for_every_run_that_waits(play):
