@@ -6,7 +6,7 @@ from typing import Any
 
 from dsl2graph.core.chat import USER
 from dsl2graph.core.values import to_text
-from dsl2graph.display.views import MOST_ROWS, Bundle, callout, question_callout
+from dsl2graph.display.views import MOST_ROWS, Bundle, callout, question_callout, timer_callouts
 from dsl2graph.display.words import counted, one_line
 from dsl2graph.errors import printable
 
@@ -41,7 +41,7 @@ def turn_view(run: Mapping[str, Any], whole: Bundle) -> Bundle:
     """The reply, with the `whole` view of the run folded away below it. `run` is a run's summary."""
     parts = [_bubble(_text(run["reply"]))] if run["reply"] else []
     parts += [callout("failed", _text(run["error"]))] if run["error"] else []
-    parts += _for_staff(run["questions"])
+    parts += _for_staff(run["questions"]) + timer_callouts(run["timers"])
     heading = _text(f"{run['status']}: run {run['id']} in conversation {run['conversation']}")
     folded = (
         f'<details><summary style="cursor:pointer"><small>{heading}</small></summary>{whole["text/html"]}</details>'

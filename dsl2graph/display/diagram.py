@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.position import Hop, Position
 from dsl2graph.display.looks import look_of
-from dsl2graph.display.words import time_taken, wrapped
+from dsl2graph.display.words import schedule_words, time_taken, wrapped
 from dsl2graph.flow.steps import BREAK, CONTINUE, END, FAILURES, NEXT, Body, Flow, Loop, Step
 
 STATUSES = ("waiting", "running", "failed", "stopped", "completed")  # a step that ran often shows the first that fits
@@ -24,7 +24,7 @@ class Line(NamedTuple):
 @dataclass
 class Node:
     id: str
-    kind: str  # a step's kind, or start, end, join, repeat or jump
+    kind: str  # a step's kind, or schedule, start, end, join, repeat or jump
     lines: list[Line]
     step: str | None = None  # the id of the step that it stands for, or whose block it closes
     status: str = ""  # in a run, one of STATUSES or UNREACHED
@@ -123,6 +123,13 @@ class _Drawing:
         self.set_status(start, True)
         self.set_status(end, self.arrivals[end.id])
         self.diagram.members = [start, *members, end]
+        if schedule := flow.schedule:
+            lines = [
+                Line("detail", text) for text in wrapped(schedule_words(schedule)) + wrapped(schedule.timezone or "")
+            ]
+            timetable = self.node("schedule", [Line("title", "Schedule"), *lines], None)
+            self.diagram.members.insert(0, timetable)
+            self.diagram.edges.append(Edge(timetable, start))
 
     def body(
         self, body: Body, block: Position, branch: int | None, exits: dict[str, Node]

@@ -130,6 +130,7 @@ LOOKS = {
 
 # The nodes of a picture that are not steps.
 _MARKERS = {
+    "schedule": Shape("(%s)", 'shape=box style="filled,rounded,dashed"'),
     "start": Shape("((%s))", "shape=circle margin=0 width=0.45 fixedsize=true"),
     "end": Shape("(((%s)))", "shape=doublecircle margin=0 width=0.4 fixedsize=true"),
     "join": Shape("[\\%s/]", "shape=polygon sides=4 distortion=0.18"),

@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from types import SimpleNamespace
 from typing import Any
 
 from dsl2graph.core.events import StepEvent
@@ -16,7 +15,21 @@ from dsl2graph.display.graphviz import to_svg
 from dsl2graph.display.loops import Bar
 from dsl2graph.display.mermaid import to_mermaid
 from dsl2graph.display.palette import GREY
-from dsl2graph.display.words import bounds, choices, cost, expected, label, one_line, reuse_note, spending, time_taken
+from dsl2graph.display.words import (
+    asking,
+    bounds,
+    choices,
+    cost,
+    expected,
+    label,
+    not_notified,
+    one_line,
+    reuse_note,
+    spending,
+    time_note,
+    time_taken,
+    waiting,
+)
 from dsl2graph.errors import Diagnostic, SetupError, printable
 from dsl2graph.flow.steps import Flow
 
@@ -44,6 +57,7 @@ def run_view(
     history: Sequence[StepEvent],
     diagram: Diagram,
     bars: Sequence[Bar] = (),
+    notices: Sequence[Mapping[str, Any]] = (),
 ) -> Bundle:
     """`run` is a run's summary."""
     try:
@@ -56,6 +70,8 @@ def run_view(
     facts += [_bar(bar, cost(run["usage"])) for bar in bars]
     facts += [callout("failed", _text(run["error"]))] if run["error"] else []
     facts += [question_callout(question) for question in run["questions"][:MOST_ROWS]]
+    facts += timer_callouts(run["timers"])
+    facts += [callout("failed", _text(not_notified(each))) for each in notices if each["error"]][:MOST_ROWS]
     facts += [_table("Outputs", [(name, _value(value)) for name, value in (outputs or {}).items()]), _steps(history)]
     return {
         "text/plain": f"<Run {run['id']} of {run['workflow']!r}: {run['status']}>",
@@ -103,7 +119,8 @@ def _steps(history: Sequence[StepEvent]) -> str:
         calls = "".join(f"<br><small>called {_text(call['name'])}</small>" for call in event.tool_calls)
         time = _text(reuse_note(event) or time_taken(event.duration)).replace(" ", "&nbsp;") if has_ended else ""
         name = "\N{EM SPACE}" * len(event.blocks) + label(event)
-        rows.append((name, _status(event.status), time, _text(one_line(said, 120)) + calls))
+        note = f"<div><small>{_text(words)}</small></div>" if (words := time_note(event)) else ""
+        rows.append((name, _status(event.status), time, _text(one_line(said, 120)) + calls + note))
     return _table("Steps" if len(history) <= MOST_ROWS else f"The last {MOST_ROWS} of {len(history)} steps", rows)
 
 
@@ -119,9 +136,13 @@ def _by_pass(history: Sequence[StepEvent]) -> list[StepEvent]:
 
 
 def question_callout(question: Mapping[str, Any]) -> str:
-    asker = label(SimpleNamespace(**question))
+    asker, _, rest = asking(question).partition(" asks")
     how = f"<small>{_text(expected(question))} &middot; question {_text(question['id'][:8])}</small>"
-    return callout("waiting", f"<b>{_text(asker)}</b> asks: {_text(question['prompt'])}<br>{how}")
+    return callout("waiting", f"<b>{_text(asker)}</b> asks{_text(rest)}: {_text(question['prompt'])}<br>{how}")
+
+
+def timer_callouts(timers: Sequence[Mapping[str, Any]]) -> list[str]:
+    return [callout("waiting", _text(waiting(timer))) for timer in timers[:MOST_ROWS]]
 
 
 def _field(name: str, inputs: Schema) -> str:

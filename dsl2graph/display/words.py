@@ -1,10 +1,14 @@
 """Short phrases that the terminal, pictures and notebooks share."""
 
 import textwrap
+import time
 import unicodedata
 from collections.abc import Iterable, Mapping
+from types import SimpleNamespace
 from typing import Any
 
+from dsl2graph.core import clock
+from dsl2graph.core.cron import Schedule, why_not_cron
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.policy import dollars
 from dsl2graph.core.values import TYPE_WORDS, allows_null, main_type, to_text
@@ -72,6 +76,54 @@ def time_taken(seconds: float) -> str:
 def label(event: Any) -> str:
     """The step of an event or a question, with its index in each loop."""
     return str(event.step) + "".join(f"[{index}]" for index in event.passes)
+
+
+def moment(seconds: float) -> str:
+    """By this machine's clock. The zone is named, since a workflow's may be another."""
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(seconds))
+
+
+def asking(question: Mapping[str, Any]) -> str:
+    """As in "approve asks manager until ..."."""
+    words = f"{label(SimpleNamespace(**question))} asks{f' {to}' if (to := question['to']) else ''}"
+    if (deadline := question["deadline"]) is None:
+        return words
+    return f"{words}{' until' if deadline > clock.timestamp() else ', but expired at'} {moment(deadline)}"
+
+
+def waiting(timer: Mapping[str, Any]) -> str:
+    words = "waits until" if timer["wake_at"] > clock.timestamp() else "has been due since"
+    return f"{label(SimpleNamespace(**timer))} {words} {moment(timer['wake_at'])}"
+
+
+def not_notified(notice: Mapping[str, Any]) -> str:
+    tries = "1 try" if notice["tries"] == 1 else f"{notice['tries']} tries"
+    return f"`{notice['channel']}` was not notified, after {tries}: {notice['error']}"
+
+
+def time_note(event: StepEvent) -> str:
+    """Until when a step waits, or who answered it."""
+    if event.until and event.status in ("running", "waiting"):
+        return f"until {moment(event.until)}"
+    return signature(event.by, event.answered)
+
+
+def signature(by: str | None, at: float | None) -> str:
+    return f"answered{f' by {by}' if by else ''} at {moment(at)}" if at else ""
+
+
+def schedule_words(schedule: Schedule) -> str:
+    """As in "At 08:00 on Monday through Friday"."""
+    from cronsim import CronSim
+
+    return schedule.cron if why_not_cron(schedule.cron) else CronSim(schedule.cron, clock.now()).explain()
+
+
+def next_run(schedule: Schedule, timezone: str | None) -> str:
+    """`timezone` is the project's."""
+    following, zone = schedule.following(clock.timestamp(), timezone), clock.zone(schedule.timezone or timezone)
+    when = f"next runs at {clock.as_text(following, zone)}" if following else "never runs again"
+    return f"the schedule `{schedule.cron}` ({zone}) {when}"
 
 
 def expected(question: Mapping[str, Any]) -> str:

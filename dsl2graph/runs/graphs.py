@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from langgraph.store.base import BaseStore
 
     from dsl2graph.compiler import Compiler
+    from dsl2graph.flow.steps import Flow
     from dsl2graph.graph.compiled import WorkflowGraph
     from dsl2graph.models import Override
     from dsl2graph.workflow import Loadable, Workflow
@@ -58,6 +59,16 @@ class Graphs:
 
     def for_workflow(self, source: "Workflow | Loadable") -> Compiled:
         return self._cached(_key_of(source), lambda: self._from_workflow(source))
+
+    def flow_and_project(self, source: "Workflow | Loadable") -> tuple["Flow", Project]:
+        """One that has been read already is not compiled for this, so LangGraph need not load."""
+        from dsl2graph.workflow import Workflow
+
+        if isinstance(source, Workflow):
+            _ = source.warnings  # raises if it has errors
+            return source.flow, source.project(**self.overrides)
+        compiled = self.for_workflow(source)
+        return compiled.graph.plan.flow, compiled.project
 
     def for_run(self, stored: Stored) -> Compiled:
         return self._cached(bytes(stored[SETUP][""]), lambda: self._from_setup(Setup.read(stored)))

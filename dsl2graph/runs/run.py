@@ -149,7 +149,8 @@ class Run(Drawable):
         return due
 
     def _repr_mimebundle_(self, **_: Any) -> Bundle:
-        whole = run_view(self.summary(), self.outputs, self.history, self.diagram(), self.bars)
+        notices = [vars(each) for each in self.notices]
+        whole = run_view(self.summary(), self.outputs, self.history, self.diagram(), self.bars, notices)
         return turn_view(self.summary(), whole) if self.conversation else whole
 
     def diagram(self) -> Diagram:

@@ -131,8 +131,8 @@ class Waker:
         return None
 
     async def _start(self, workflow: "Workflow | Loadable") -> "LiveRun | None":
-        compiled = await call_briefly(self._runner.graphs.for_workflow, workflow)
-        flow, timezone, now = compiled.graph.plan.flow, compiled.project.timezone, clock.timestamp()
+        flow, project = await call_briefly(self._runner.graphs.flow_and_project, workflow)
+        timezone, now = project.timezone, clock.timestamp()
         if not flow.schedule:
             return None
         rule, latest = f"{flow.schedule.cron} {flow.schedule.timezone or timezone}", flow.schedule.latest(now, timezone)

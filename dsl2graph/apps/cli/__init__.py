@@ -25,7 +25,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--json": {"action": "store_true", "help": "print JSON"},
 }
 BUDGET = {"metavar": "USD", "help": "the most that the whole run may spend: dollars, or as in tokens=2000000"}
-STATUSES = "exit status: 0 done, 1 the run or check failed, 2 bad usage, file or inputs, 3 waiting for a person"
+BY = {"metavar": "NAME", "help": "who answers, for the record (your user name on this system)"}
+STATUSES = "exit status: 0 done, 1 the run or check failed, 2 bad usage, file or inputs, 3 the run is waiting"
 
 
 def parser() -> ArgumentParser:
@@ -47,10 +48,13 @@ def parser() -> ArgumentParser:
     add("-i", "--input", action="append", default=[], metavar="NAME=VALUE", help="an input; may be repeated")
     add("--inputs", metavar="FILE", help="a JSON or YAML file of inputs")
     add("--reuse", metavar="RUN", help="repeat no call that this run made, and take its inputs; may be `last`")
+    add("--by", **BY)
     add("--budget", **BUDGET)
 
-    add = command("resume", "run", "answer a question, or go on with a failed or killed run", *OPTIONS)
-    add("run", metavar="RUN")
+    add = command("resume", "run", "answer a question, go on with a stopped run, or wake all that are due", *OPTIONS)
+    add("run", nargs="?", metavar="RUN")
+    add("--due", nargs="*", metavar="PATH", help="wake what is due, and start the schedules of these files or folders")
+    add("--by", **BY)
     add("--answer", metavar="VALUE", help="text, yes or no, a number or JSON, as the question asks")
     add("--question", metavar="ID", help="which question, where several are open")
     add("--budget", **BUDGET)
@@ -85,7 +89,7 @@ def parser() -> ArgumentParser:
     add = command("check", "check", "report every problem without running anything", "--tools", "--workspace", "--json")
     add("files", nargs="+", metavar="FILE")
     add("--strict", action="store_true", help="fail on warnings too")
-    add("--explain", action="store_true", help="say what runs together, and what keeps a loop sequential")
+    add("--explain", action="store_true", help="say what runs together, what does not, and when a schedule is due")
 
     add = command("draw", "draw", "draw a workflow, or the path that a run took", "--workspace", "--database")
     add("file", nargs="?", metavar="FILE")
@@ -146,7 +150,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.command not in ("new", "schema", "check", "test"):  # the last two read one for each of their files
             file = getattr(options, "file", None)
             env_file.load(os.path.dirname(file) if file else options.workspace)
-        command = getattr(import_module(f"dsl2graph.apps.cli.{options.module}"), f"{options.command}_command")
+        module = options.module if getattr(options, "due", None) is None else "due"
+        command = getattr(import_module(f"dsl2graph.apps.cli.{module}"), f"{options.command}_command")
         if arguments is None:
             gc.freeze()  # which spares the last collection, at exit, from walking the libraries
         with only_json() if getattr(options, "json", False) else nullcontext():

@@ -197,7 +197,8 @@ class Chat:
             except InputError:  # it was deleted
                 del self._open[seen.id]
                 continue
-            if run.status != "running" and (run.status, run.questions) != (seen.status, seen.questions):
+            has_moved = (run.status, run.questions, run.timers) != (seen.status, seen.questions, seen.timers)
+            if run.status != "running" and has_moved:
                 moved.append(run)
         return moved
 

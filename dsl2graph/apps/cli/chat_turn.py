@@ -14,7 +14,7 @@ from dsl2graph.apps.cli.signals import stopping_on_signals
 from dsl2graph.calls.usage import Usage
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.tokens import Token
-from dsl2graph.display.words import label, one_line
+from dsl2graph.display.words import label, one_line, time_note
 from dsl2graph.errors import printable
 from dsl2graph.flow.steps import STEP_KINDS, tools_of
 from dsl2graph.runs import Run, Runner
@@ -80,11 +80,13 @@ class Turns:
         in_flight: dict[str, StepEvent] = {}
 
         def hear(event: StepEvent) -> None:
-            if event.status == "running" and STEP_KINDS[event.kind].is_call:
+            if event.status == "running" and (STEP_KINDS[event.kind].is_call or event.until):
                 in_flight[event.key] = event
             else:
                 in_flight.pop(event.key, None)
-            printer.show_work(", ".join(map(label, list(in_flight.values()))))
+            printer.show_work(
+                ", ".join(f"{label(each)} {time_note(each)}".rstrip() for each in list(in_flight.values()))
+            )
 
         async def turn() -> None:
             nonlocal live

@@ -1,14 +1,13 @@
 """`dsl2graph check` and `schema`."""
 
-import glob
 import os
 from argparse import Namespace
 from collections import Counter
 
 from dsl2graph.apps.cli import console, env_file
-from dsl2graph.apps.cli.console import say, show
+from dsl2graph.apps.cli.console import matching, say, show
 from dsl2graph.core.settings import Project
-from dsl2graph.display.words import counted
+from dsl2graph.display.words import counted, next_run
 from dsl2graph.errors import Diagnostic, SetupError, WorkflowError
 from dsl2graph.scenarios.reader import is_scenario_file, read_scenarios
 from dsl2graph.tools import toolbox
@@ -33,6 +32,8 @@ def check_command(options: Namespace) -> int:
         found |= dict.fromkeys(problems := check(workflow, project=project))
         if options.explain and not any(problem.severity == "error" for problem in problems):
             explained += _explanation(workflow, project) or [f"{file}: each step waits for the one before it"]
+            if schedule := workflow.flow.schedule:
+                explained.append(f"{file}: {next_run(schedule, project.timezone)}")
     counts = Counter(problem.severity for problem in found)
     if options.json:
         console.show_json([vars(problem) for problem in found])
@@ -54,11 +55,6 @@ def schema_command(_: Namespace) -> int:
 
     console.show_json(json_schema())
     return console.DONE
-
-
-def matching(given: str) -> list[str]:
-    """Windows shells leave wildcards to the program."""
-    return [given] if os.path.exists(given) else sorted(glob.glob(given)) or [given]
 
 
 def _scenario_problems(file: str, options: Namespace) -> list[Diagnostic]:

@@ -1,5 +1,6 @@
 """Printing to any console. Results go to stdout, and all else to stderr."""
 
+import glob
 import io
 import json
 import os
@@ -69,6 +70,11 @@ def show_values(values: dict[str, Any]) -> None:
 
 def command_line(*words: str) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def matching(given: str) -> list[str]:
+    """Windows shells leave wildcards to the program."""
+    return [given] if os.path.exists(given) else sorted(glob.glob(given)) or [given]
 
 
 def is_interactive(options: Namespace) -> bool:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from dsl2graph.apps.cli.console import say
 from dsl2graph.core.events import StepEvent
 from dsl2graph.display.loops import Bar
-from dsl2graph.display.words import cost, duration, label, one_line, reuse_note
+from dsl2graph.display.words import cost, duration, label, one_line, reuse_note, time_note
 from dsl2graph.errors import printable
 from dsl2graph.flow.steps import STEP_KINDS
 
@@ -40,6 +40,7 @@ def line(event: StepEvent) -> str:
         ", ".join(f"called {name}" for name in dict.fromkeys(call["name"] for call in event.tool_calls)),
         f"{len(event.warnings)} warning{'s' * (len(event.warnings) > 1)}" if event.warnings else "",
         _progress(event),
+        time_note(event),
         f"-> {event.arm}" if event.arm and not event.error else "",
         event.error or "",
     ]
@@ -81,15 +82,16 @@ class Progress:
         if time.monotonic() >= self._next_plain_bar:
             self._say_bars()
         is_call = STEP_KINDS[event.kind].is_call
-        if event.status == "running" and not is_call:
+        if event.status == "running" and not (is_call or event.until):
             return
         if event.status == "waiting" and STEP_KINDS[event.kind].is_block:
             return
         if event.status == "completed" and not is_call and max(event.passes, default=0) >= QUIET_AFTER:
+            self._in_flight.pop(event.key, None)
             return
         with self._lock:
             if event.status == "running":
-                self._in_flight[event.key] = f"{label(event)}  {_progress(event)}".rstrip()
+                self._in_flight[event.key] = f"{label(event)}  {_progress(event) or time_note(event)}".rstrip()
                 if event.progress and not sys.stderr.isatty() and time.monotonic() >= self._next_plain_progress:
                     self._next_plain_progress = time.monotonic() + PLAIN_PROGRESS_SECONDS
                     say(f"{'...':8}{one_line(self._in_flight[event.key], 200)}")

@@ -1,5 +1,6 @@
 """`dsl2graph run` and `resume`."""
 
+import getpass
 import math
 import sys
 from argparse import Namespace
@@ -12,20 +13,22 @@ from dsl2graph.apps.cli import console, env_file
 from dsl2graph.apps.cli.console import say
 from dsl2graph.apps.cli.progress import Progress
 from dsl2graph.apps.cli.questions import ask
-from dsl2graph.apps.cli.runs import conversation_note
+from dsl2graph.apps.cli.runs import conversation_note, is_due, timer_lines
 from dsl2graph.apps.cli.signals import stopping_on_signals
 from dsl2graph.apps.cli.stores import database_of, flags_for
+from dsl2graph.core import clock
 from dsl2graph.core.chat import MESSAGE, USER
 from dsl2graph.core.given_files import has_files, with_each_file
 from dsl2graph.core.questions import REFUSED
 from dsl2graph.core.values import Schema
-from dsl2graph.display.words import expected, label, spending
+from dsl2graph.display.words import asking, expected, moment, spending
 from dsl2graph.errors import INTERRUPTED, InputError, OverBudget
 from dsl2graph.language.data_files import read_inputs
 from dsl2graph.runs import Run, Runner
 from dsl2graph.runs.answers import NO_ANSWER
 from dsl2graph.runs.live import LiveRun
 from dsl2graph.runs.store import without_password
+from dsl2graph.runs.turn import checked_name
 from dsl2graph.workflow import Workflow, check, read
 
 STATUSES = {"completed": console.DONE, "waiting": console.WAITING}
@@ -33,6 +36,7 @@ QUESTIONS_SHOWN = 10
 
 
 def run_command(options: Namespace) -> int:
+    options.by = _who_answers(options)
     if not (found := prepared(options)):
         return console.BAD_USAGE
     workflow, runner, flags = found
@@ -78,18 +82,29 @@ def _as_paths(value: Any, schema: Schema, folder: Path) -> Any:
 
 
 def resume_command(options: Namespace) -> int:
+    if not options.run:
+        raise InputError("name the run, as in `dsl2graph resume RUN`, or wake all that are due with --due")
+    options.by = _who_answers(options)
     runner = _runner(options, database_of(options), options.workspace)
     flags = flags_for(runner, options.workspace)
     env_file.load(runner.workflow_folder(options.run))  # the keys that the run started with
-    if options.answer is None and (run := runner.get(options.run)).status == "waiting":
+    if options.answer is None and (run := runner.get(options.run)).status == "waiting" and not is_due(run):
         if options.question:
             run.questions = [run.question(options.question)]
         # The budget takes effect with the answer.
         return _follow(options, runner, run, [*flags, *(["--budget", options.budget] if _budget(options) else [])])
     answer = NO_ANSWER if options.answer is None else options.answer
-    return _follow(
-        options, runner, runner.reopen(options.run, answer, options.question, budget=_budget(options)), flags
-    )
+    live = runner.reopen(options.run, answer, options.question, by=options.by, budget=_budget(options))
+    return _follow(options, runner, live, flags)
+
+
+def _who_answers(options: Namespace) -> str | None:
+    if options.by is not None:
+        return checked_name(options.by, "--by")
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError, ImportError):  # as in a container whose user has no name
+        return None
 
 
 def _budget(options: Namespace) -> dict[str, float] | None:
@@ -157,13 +172,20 @@ def _say_spending(run: Run) -> None:
 def _answered(options: Namespace, runner: Runner, run: Run) -> LiveRun | None:
     if run.status != "waiting" or not console.is_interactive(options):
         return None
-    if run.conversation and run.questions[0].to == USER and not options.question:  # it is not for staff to answer
+    if is_due(run):
+        return runner.reopen(run.id, budget=_budget(options))
+    # A question to a chat's user is not for staff to answer.
+    questions = [each for each in run.questions if not (run.conversation and each.to == USER) or options.question]
+    if not questions:
         return None
     try:
-        answer = ask(vars(question := run.questions[0]))
+        answer = ask(vars(question := questions[0]))
     except (EOFError, KeyboardInterrupt):
         return None
-    return runner.reopen(run.id, answer, question.id, budget=_budget(options))
+    if question.deadline and question.has_expired(clock.timestamp()):
+        say(f"That answer is too late: the question expired at {moment(question.deadline)}.")
+        return runner.reopen(run.id, budget=_budget(options))
+    return runner.reopen(run.id, answer, question.id, by=options.by, budget=_budget(options))
 
 
 def _show_json(run: Run) -> None:
@@ -181,7 +203,7 @@ def _report(options: Namespace, run: Run, flags: list[str]) -> None:
 
 
 def say_what_is_next(run: Run, flags: list[str]) -> None:
-    """Its error or its questions, with the commands that go on from there."""
+    """Its error, or its questions and timers, with the commands that go on from there."""
     if run.status == "cancelled":
         say(f"\nThe {'turn' if run.conversation else 'run'} was cancelled.")
     elif run.error:
@@ -194,9 +216,19 @@ def say_what_is_next(run: Run, flags: list[str]) -> None:
         say("\nThis turn waits for staff. Its reply will join the conversation.")
     for question in questions[:QUESTIONS_SHOWN]:
         command = _resume_line(run, *flags, "--question", question.id[:8], "--answer", "ANSWER")
-        say(f"\n{label(question)} asks: {question.prompt}\n  ({expected(vars(question))})\n  {command}")
+        say(f"\n{asking(vars(question))}: {question.prompt}")
+        if not question.has_expired(clock.timestamp()):
+            say(f"  ({expected(vars(question))})\n  {command}")
     if more := questions[QUESTIONS_SHOWN:]:
         say(f"\n{len(more)} more questions are open; `dsl2graph runs` lists them.")
+    if run.status == "waiting" and (run.timers or any(each.deadline for each in questions)):
+        say("\n".join(["", *timer_lines(run), "When its time has come, `dsl2graph serve` wakes the run, and so does:"]))
+        say(f"  {console.command_line('dsl2graph', 'resume', '--due', *_without_budget(flags))}")
+
+
+def _without_budget(flags: list[str]) -> list[str]:
+    """It comes last, and is for one run."""
+    return flags[: flags.index("--budget")] if "--budget" in flags else flags
 
 
 def _resume_line(run: Run, *flags: str) -> str:

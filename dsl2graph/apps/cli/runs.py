@@ -9,12 +9,24 @@ from dsl2graph.apps.cli import console
 from dsl2graph.apps.cli.console import say, show
 from dsl2graph.apps.cli.progress import line
 from dsl2graph.apps.cli.stores import database_of, stores_below
+from dsl2graph.core import clock
 from dsl2graph.core.values import brief, to_text
-from dsl2graph.display.words import cost, counted, duration, expected, label, one_line, spending
+from dsl2graph.display.words import (
+    asking,
+    cost,
+    counted,
+    duration,
+    expected,
+    not_notified,
+    one_line,
+    signature,
+    spending,
+    waiting,
+)
 from dsl2graph.errors import InputError, SetupError
 from dsl2graph.runs import Run, Runner
 
-ENDED_RUNS_SHOWN = 20
+ENDED_RUNS_SHOWN, TIMERS_SHOWN = 20, 10
 
 
 def runs_command(options: Namespace) -> int:
@@ -35,8 +47,8 @@ def runs_command(options: Namespace) -> int:
     else:
         run = runner.cancel(options.run) if options.cancel else runner.get(options.run)
         if options.json:
-            history = [vars(event) for event in run.history]
-            console.show_json(run.summary() | {"inputs": run.inputs, "outputs": run.outputs, "history": history})
+            lists = {"history": [*map(vars, run.history)], "notices": [*map(vars, run.notices)]}
+            console.show_json(run.summary() | {"inputs": run.inputs, "outputs": run.outputs} | lists)
         else:
             _timeline(run)
     return console.DONE
@@ -88,8 +100,14 @@ def _list(options: Namespace) -> None:
         show_heading(run)
     if is_digest and (older := sum(runner.count(status, options.workflow) for runner in runners) - len(runs)) > 0:
         say(f"{older} older runs have ended; --all lists them.")
-    if any(run.questions for run in runs):
+    if any(not question.has_expired(clock.timestamp()) for run in runs for question in run.questions):
         say("To answer: dsl2graph resume RUN --question ID --answer ANSWER")
+    if any(map(is_due, runs)):
+        say("To wake the runs that are due: dsl2graph resume --due")
+
+
+def is_due(run: Run) -> bool:
+    return run.status == "waiting" and run.wake_at is not None and run.wake_at <= clock.timestamp()
 
 
 def show_heading(run: Run) -> None:
@@ -101,7 +119,20 @@ def show_heading(run: Run) -> None:
     if run.error:
         show(f"  {one_line(run.error, 200)}")
     for question in run.questions:
-        show(f"  {question.id[:8]}  {label(question)} asks: {one_line(question.prompt)}  ({expected(vars(question))})")
+        asked = vars(question)
+        show(f"  {question.id[:8]}  {one_line(asking(asked), 200)}: {one_line(question.prompt)}  ({expected(asked)})")
+        for notice in run.notices if question.notify else ():  # in a list, they take another read
+            if notice.question == question.id and notice.error:
+                show(f"{'':12}{one_line(not_notified(vars(notice)), 200)}")
+    for words in timer_lines(run):
+        show(f"  {words}")
+
+
+def timer_lines(run: Run) -> list[str]:
+    """The soonest first."""
+    timers = sorted(run.timers, key=lambda timer: timer.wake_at)
+    lines = [waiting(vars(timer)) for timer in timers[:TIMERS_SHOWN]]
+    return lines + ([f"and {counted(len(later), 'later wait')}"] if (later := timers[TIMERS_SHOWN:]) else [])
 
 
 def conversation_note(run: Run) -> str:
@@ -131,4 +162,5 @@ def _timeline(run: Run) -> None:
 
 
 def _call(call: dict[str, Any]) -> str:
-    return f"{call['name']} {brief(call['arguments'])}: {brief(call.get('error') or call.get('output'))}"
+    approval = f" ({words})" if (words := signature(call.get("by"), call.get("answered"))) else ""
+    return f"{call['name']} {brief(call['arguments'])}{approval}: {brief(call.get('error') or call.get('output'))}"

@@ -9,17 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from dsl2graph.apps.cli import console, env_file
-from dsl2graph.apps.cli.check import matching
-from dsl2graph.apps.cli.console import say, show
+from dsl2graph.apps.cli.console import matching, say, show
 from dsl2graph.display.words import counted
 from dsl2graph.errors import InputError, SetupError, WorkflowError
 from dsl2graph.flow.steps import ERROR, FALSE, TIMEOUT, TRUE
+from dsl2graph.language.folders import NOT_SEARCHED
 from dsl2graph.scenarios.player import play
 from dsl2graph.scenarios.reader import SUFFIXES, ScenarioFile, is_scenario_file, read_scenarios
 from dsl2graph.scenarios.verdict import faults_of, unreached
 
 HOW_TO_NAME = "those for NAME.yaml stand beside it, in NAME.test.yml"
-NOT_SEARCHED = {"node_modules", "site-packages"}
 
 
 def test_command(options: Namespace) -> int:

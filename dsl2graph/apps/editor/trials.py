@@ -83,7 +83,12 @@ class Trials:
         runner = self._runner()
         if live := runner.under_way(run_id):
             stamp, run = f"live {id(live)} {live.changes}", live.snapshot()
-            summary: dict[str, Any] = run.summary() | {"status": "running", "outputs": None, "questions": []}
+            summary: dict[str, Any] = run.summary() | {
+                "status": "running",
+                "outputs": None,
+                "questions": [],
+                "timers": [],
+            }
         else:
             run = runner.get(run_id)
             stamp, summary = f"{run.status} {run.updated} {len(run.history)}", run.summary() | {"outputs": run.outputs}

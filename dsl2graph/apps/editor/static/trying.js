@@ -4,6 +4,7 @@ import { button, byId, call, counted, fill, h, newId, sentence, worded } from ".
 import { answerLabel, entry, entryForm, shownValue, titleOf } from "./values.js";
 
 const POLL_MS = 200;
+const TIMERS_SHOWN = 10;
 const STATUSES = {
   running: "Running",
   waiting: "Waiting for an answer",
@@ -36,7 +37,8 @@ export function reveal(step) {
 }
 
 const note = (severity, ...text) => h(`.problem.${severity}`, {}, h("span", {}, text));
-const pill = (status) => h("span.status", { "data-status": status }, STATUSES[status]);
+const pill = ({ status, questions }) =>
+  h("span.status", { "data-status": status }, status === "waiting" && !questions.length ? "Waiting" : STATUSES[status]);
 const when = (seconds) => new Date(seconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 const names = (tools) => worded(tools.map((name) => `\`${name}\``).join(", "));
 
@@ -63,7 +65,7 @@ async function showStart() {
   const offer = await call("offer", { text: page.text() }).catch((error) => ({ error: error.message, runs: [] }));
   if (own !== visit) return;
   const listed = (run) =>
-    button([pill(run.status), h("span.help", {}, when(run.started), run.offline && " · simulated")], () => showRun(run.id), ".run");
+    button([pill(run), h("span.help", {}, when(run.started), run.offline && " · simulated")], () => showRun(run.id), ".run");
   const group = (title, runs) => runs.length > 0 && [h("h3", {}, title), h(".stack", {}, runs.map(listed))];
   fill(
     panel,
@@ -130,7 +132,7 @@ async function showRun(id) {
     if (run.stamp !== seen) {
       seen = run.stamp;
       page.showRun(run);
-      const looks = JSON.stringify([run.status, run.questions, run.events_left_out]);
+      const looks = JSON.stringify([run.status, run.questions, run.timers, run.events_left_out]);
       if (summaryLooks !== looks) fill(summary, summaryOf(run));
       summaryLooks = looks;
       showEvents(events, rows, run.events);
@@ -145,10 +147,12 @@ function summaryOf(run) {
   const isOpen = run.status === "running" || run.status === "waiting";
   const goesOn = run.acting.length > 0 && (run.status === "waiting" || run.status === "failed");
   return [
-    h(".row", { role: "status" }, pill(run.status), h("span.help.last", {}, when(run.started))),
+    h(".row", { role: "status" }, pill(run), h("span.help.last", {}, when(run.started))),
     run.offline && h("p.help", {}, "The model's answers in this run are simulated."),
     goesOn && note("warning", "If the run goes on, made-up answers can drive ", names(run.acting), " for real."),
     run.questions.map((question) => questionForm(run, question)),
+    run.timers.slice(0, TIMERS_SHOWN).map((timer) => h("p", {}, timer.step, passes(timer), ` waits until ${when(timer.wake_at)}.`)),
+    run.status === "waiting" && run.wake_at && actionForm("", act("resume"), h("button", {}, "Go on, if its time has come")),
     run.error && note("error", worded(run.error)),
     run.status === "failed" && actionForm("", act("resume"), h("button", {}, "Try again from the failed step")),
     Object.entries(run.outputs ?? {}).map(([name, value]) => shownValue(titleOf(name), value)),
@@ -172,7 +176,7 @@ function questionForm(run, question) {
   return actionForm(
     ".question",
     answer,
-    h("p.help", {}, asker, passes(question)),
+    h("p.help", {}, asker, passes(question), question.deadline && ` · open until ${when(question.deadline)}`),
     h("p.prompt", {}, question.prompt),
     form && (form.elements ?? form.element),
     h(".buttons", {}, buttons),
