@@ -18,6 +18,7 @@ def conversation_view(
     exchanges: Sequence[Mapping[str, Any]],
     remembered: Mapping[str, Any],
     questions: Sequence[Mapping[str, Any]],
+    timers: Sequence[Mapping[str, Any]],
 ) -> Bundle:
     """`conversation` is a conversation's summary."""
     name, workflow, user = conversation["name"], conversation["workflow"], conversation["user"]
@@ -31,7 +32,7 @@ def conversation_view(
             parts.append(_bubble("<br>".join(filter(None, [_text(each["message"]), *files])), is_users=True))
         if each["reply"]:
             parts.append(_bubble(_text(each["reply"])))
-    parts += _for_staff(questions)
+    parts += _for_staff(questions) + timer_callouts(timers)
     parts += [_note(f"Remembers {key}: {one_line(to_text(value))}") for key, value in remembered.items()]
     plain = f"<Conversation {name!r} of {workflow!r}: {counted(len(exchanges), 'exchange')}>"
     return {"text/plain": plain, "text/html": _column(parts)}

@@ -47,7 +47,9 @@ class Conversation:
 
     def _repr_mimebundle_(self, **_: Any) -> Bundle:
         questions = [vars(question) for run in self.waiting for question in run.questions]
-        return conversation_view(self.summary(), [vars(each) for each in self.exchanges], self.remembered, questions)
+        timers = [vars(timer) for run in self.waiting for timer in run.timers]
+        exchanges = [vars(each) for each in self.exchanges]
+        return conversation_view(self.summary(), exchanges, self.remembered, questions, timers)
 
     def summary(self) -> dict[str, Any]:
         """What a list shows, as JSON data."""
