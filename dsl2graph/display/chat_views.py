@@ -6,7 +6,7 @@ from typing import Any
 
 from dsl2graph.core.chat import USER
 from dsl2graph.core.values import to_text
-from dsl2graph.display.views import MOST_ROWS, Bundle, callout, question_callout
+from dsl2graph.display.views import MOST_ROWS, Bundle, callout, question_callout, timer_callouts
 from dsl2graph.display.words import counted, one_line
 from dsl2graph.errors import printable
 
@@ -18,6 +18,7 @@ def conversation_view(
     exchanges: Sequence[Mapping[str, Any]],
     remembered: Mapping[str, Any],
     questions: Sequence[Mapping[str, Any]],
+    timers: Sequence[Mapping[str, Any]],
 ) -> Bundle:
     """`conversation` is a conversation's summary."""
     name, workflow, user = conversation["name"], conversation["workflow"], conversation["user"]
@@ -31,7 +32,7 @@ def conversation_view(
             parts.append(_bubble("<br>".join(filter(None, [_text(each["message"]), *files])), is_users=True))
         if each["reply"]:
             parts.append(_bubble(_text(each["reply"])))
-    parts += _for_staff(questions)
+    parts += _for_staff(questions) + timer_callouts(timers)
     parts += [_note(f"Remembers {key}: {one_line(to_text(value))}") for key, value in remembered.items()]
     plain = f"<Conversation {name!r} of {workflow!r}: {counted(len(exchanges), 'exchange')}>"
     return {"text/plain": plain, "text/html": _column(parts)}
@@ -41,7 +42,7 @@ def turn_view(run: Mapping[str, Any], whole: Bundle) -> Bundle:
     """The reply, with the `whole` view of the run folded away below it. `run` is a run's summary."""
     parts = [_bubble(_text(run["reply"]))] if run["reply"] else []
     parts += [callout("failed", _text(run["error"]))] if run["error"] else []
-    parts += _for_staff(run["questions"])
+    parts += _for_staff(run["questions"]) + timer_callouts(run["timers"])
     heading = _text(f"{run['status']}: run {run['id']} in conversation {run['conversation']}")
     folded = (
         f'<details><summary style="cursor:pointer"><small>{heading}</small></summary>{whole["text/html"]}</details>'
