@@ -124,11 +124,16 @@ class _Turns:
         return await self._drive(inputs, namespace, state, config, files)
 
     async def ask_staff(self, state: State, config: RunnableConfig) -> State:
-        for due in [each for each in state[WAITING] if due_at(each["value"]) <= clock.timestamp()]:
-            return await self._drive(None, due["namespace"], state, config)
         question = min(state[WAITING], key=lambda each: is_timer(each["value"]))
-        answer: Command[Any] = Command(resume={question["id"]: interrupt(question["value"])})
-        return await self._drive(answer, question["namespace"], state, config)
+        try:
+            answer = interrupt(question["value"])  # first, so that what is due cannot crowd out an answer
+        except GraphInterrupt:
+            first = min(state[WAITING], key=lambda each: due_at(each["value"]))
+            if due_at(first["value"]) > clock.timestamp():
+                raise
+            return await self._drive(None, first["namespace"], state, config)
+        given: Command[Any] | None = None if is_timer(question["value"]) else Command(resume={question["id"]: answer})
+        return await self._drive(given, question["namespace"], state, config)
 
     async def _has_begun(self, namespace: str, config: RunnableConfig) -> bool:
         if not (saver := config["configurable"].get(CHECKPOINTER)):

@@ -43,11 +43,10 @@ def human(step: Human) -> Action:
 
 def wait(step: Wait) -> Action:
     async def run(scope: Scope, event: StepEvent | None) -> str:
-        frame, paused_until = scope.frame, _from_before(WAKE_AT)
+        frame, paused_until, began = scope.frame, _from_before(WAKE_AT), clock.timestamp()
         end = paused_until or _moment(step.until, scope)
         announce(scope, event, until=end)
-        # Each reading of the clock is later, so a wait of just a minute must not come out shorter.
-        is_long = paused_until or end - clock.timestamp() > LONGEST_SLEEP - 0.01 or clock.is_fixed()
+        is_long = paused_until or end - began >= LONGEST_SLEEP or clock.is_fixed()
         while (left := end - clock.timestamp()) > 0:
             if is_long and frame.run.checkpointed and frame.run.driver.can_wake:
                 interrupt({"step": step.id, WAKE_AT: end})  # only the clock ends it, and no answer
@@ -59,13 +58,16 @@ def wait(step: Wait) -> Action:
 
 
 def is_timer(value: Any) -> bool:
-    """For the value of an interrupt."""
-    return isinstance(value, dict) and value.keys() == {"step", WAKE_AT}
+    """For the value of an interrupt, which can be anything if a tool raised it."""
+    return isinstance(value, dict) and value.keys() == {"step", WAKE_AT} and isinstance(value[WAKE_AT], int | float)
 
 
 def due_at(value: Any) -> float:
     """When an interrupt with this value ends by itself."""
-    return float(value.get(WAKE_AT) or value.get("deadline") or math.inf) if isinstance(value, dict) else math.inf
+    if is_timer(value):
+        return float(value[WAKE_AT])
+    is_our_question = isinstance(value, dict) and value.keys() >= {"step", "prompt", "options", "schema"}
+    return float(value.get("deadline", math.inf)) if is_our_question else math.inf
 
 
 def _from_before(key: str) -> float | None:

@@ -226,6 +226,8 @@ class Launcher(Archive):
                 if run.status != "running":
                     # If the claim succeeds, the run has not changed since its record was read, so these are whole.
                     stored = await session.read(lambda store: records.parts_of(store, run_id, _ALL_KINDS))
+                    if INPUTS not in stored:  # it was deleted just now
+                        raise records.no_such_run(run_id, self.database)
                     inputs = data_in(stored, INPUTS)
                     live = await call_briefly(LiveRun, compiled.graph, session, run, inputs, stored, budget)
                     if question:

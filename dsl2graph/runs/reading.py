@@ -74,7 +74,12 @@ async def wait_a_moment(session: Session, run_id: str, deadline: float) -> None:
 
 
 async def setup_of(session: Session, run_id: str) -> Setup:
-    return Setup.read(await session.read(lambda store: records.parts_of(store, run_id, [SETUP])))
+    def read(store: Connection) -> records.Stored:
+        if not (stored := records.parts_of(store, run_id, [SETUP])):  # it was deleted just now
+            raise records.no_such_run(run_id, store.name)
+        return stored
+
+    return Setup.read(await session.read(read))
 
 
 def whole_run(store: Connection, run_id: str) -> Run:

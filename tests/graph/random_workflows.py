@@ -9,11 +9,13 @@ import re
 import zlib
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import dsl2graph
 
 SHARED, LISTS = ["a", "b", "c"], ["xs", "ys"]
+START = datetime(2026, 3, 2, tzinfo=UTC)
 
 
 def digest(text):
@@ -34,7 +36,8 @@ class Spot:
 
 
 class Writer:
-    def __init__(self, seed):
+    def __init__(self, seed, timed=False):
+        self.timed = timed  # with waits, and questions that nobody answers
         self.random, self.numbers, self.names = random.Random(seed), count(), []
 
     def workflow(self):
@@ -59,13 +62,17 @@ class Writer:
         step = {"id": f"s{next(self.numbers)}"}
         kinds = ["model"] * 4 + ["transform"] * 2
         if not spot.quiet:
-            kinds += ["effect", "effect", "lookup", "boom", "human"]
+            kinds += ["effect", "effect", "lookup", "boom", "human"] + ["wait", "expiring"] * 2 * self.timed
         if spot.depth < 3:
             kinds += ["condition", "over", "over", "while"] + ["parallel", "concurrent"] * (not spot.guarded)
         kind = self.random.choice(kinds)
         inner, text = replace(spot, depth=spot.depth + 1), f"{step['id']} {spot.lane} {{{{ {self.reads(spot)} }}}}"
         if kind in ("model", "human"):
             step |= {"prompt": text} | ({"type": "human"} if kind == "human" else {})
+        elif kind == "wait":
+            step["wait"] = (START + timedelta(days=int(step["id"][1:]) + 1)).isoformat()
+        elif kind == "expiring":
+            step |= {"type": "human", "prompt": text, "timeout": f"{self.random.randint(1, 3)}h", "on_error": "ignore"}
         elif kind == "transform":
             step["value"] = f"{{{{ {self.size(spot)} }}}}"
         elif kind in ("effect", "lookup", "boom"):
@@ -121,9 +128,9 @@ class Writer:
         return step
 
 
-def valid_workflow(seed):
+def valid_workflow(seed, timed=False):
     for attempt in count():
-        workflow = Writer(f"{seed} {attempt}").workflow()
+        workflow = Writer(f"{seed} {attempt}", timed).workflow()
         try:
             return dsl2graph.load(workflow), workflow
         except dsl2graph.WorkflowError as error:
@@ -195,6 +202,10 @@ class Interpreter:
     def output(self, step, names):
         if "value" in step:
             return len(shown(step["value"], names))
+        if "wait" in step:
+            return step["wait"]
+        if "timeout" in step:
+            raise Failed
         if "branches" in step:
             ends = {branch[0]["id"]: Names(dict(names.values)) for branch in step["branches"]}
             for branch, own in zip(step["branches"], ends.values(), strict=True):

@@ -3,15 +3,17 @@
 import os
 import random
 from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 import dsl2graph
+from dsl2graph.core import clock
 from tests.doubles import EchoModel
 from tests.graph.layouts import as_mapping, with_named_steps
-from tests.graph.random_workflows import Interpreter, digest, valid_workflow
+from tests.graph.random_workflows import START, Interpreter, digest, valid_workflow
 
 seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 40))))
 
@@ -113,3 +115,28 @@ def test_a_durable_run_has_the_same_history_with_and_without_the_optimiser(seed,
         assert len(dict(done)) == len(done)
         histories.append(dict(done))
     assert histories[0] == histories[1]
+
+
+@seeds
+def test_a_durable_run_that_waits_and_lets_questions_expire(seed, tmp_path, monkeypatch):
+    monkeypatch.setenv("DSL2GRAPH_TIMEZONE", "UTC")
+    workflow, written = valid_workflow(seed, timed=True)
+    expected, world, chance, now = Interpreter(written), World(breaks=seed % 2), random.Random(seed), START
+    runner = dsl2graph.Runner(tmp_path / "runs.db", **world.bindings)
+    with clock.fixed_at(now):
+        run = runner.start(workflow)
+    while run.status != "completed":
+        question = next((each for each in run.questions if not each.deadline), None)
+        wakes = run.status == "waiting" and run.wake_at and (not question or chance.random() < 0.5)
+        now = datetime.fromtimestamp(run.wake_at, UTC) if wakes else now
+        with clock.fixed_at(now):
+            if wakes:
+                [run] = runner.wake_due()
+                assert run.status != "waiting" or not run.wake_at or run.wake_at > now.timestamp()
+            elif question:
+                run = runner.resume(run.id, world.answer(question.prompt), question.id)
+            else:
+                assert "try again" in run.error
+                run = runner.resume(run.id)
+    assert run.outputs == expected.outputs
+    assert world.agrees_with(expected)

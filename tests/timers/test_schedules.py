@@ -50,6 +50,20 @@ def test_a_change_of_the_clocks_neither_doubles_nor_drops_a_run(cron, night, exp
     assert starts(Runner(), scheduled({"cron": cron, "timezone": "America/New_York"}), night, 24, 10) == expected
 
 
+@pytest.mark.parametrize(
+    ("zone", "cron", "night", "expected"),
+    [
+        ("Australia/Lord_Howe", "45 1 * * *", datetime(2026, 4, 4, 13, tzinfo=UTC), "04-04T14:45"),  # by half an hour
+        ("Australia/Lord_Howe", "15 2 * * *", datetime(2026, 10, 3, 14, tzinfo=UTC), "10-03T15:30"),
+        ("America/Havana", "0 0 * * *", datetime(2026, 3, 8, 3, tzinfo=UTC), "03-08T05:00"),  # no midnight
+        ("America/Havana", "0 0 * * *", datetime(2026, 11, 1, 3, tzinfo=UTC), "11-01T04:00"),  # two of them
+        ("America/Santiago", "30 23 * * *", datetime(2026, 4, 5, 1, tzinfo=UTC), "04-05T02:30"),  # back to yesterday
+    ],
+)
+def test_unusual_changes_of_the_clocks_give_one_run(zone, cron, night, expected):
+    assert starts(Runner(), scheduled({"cron": cron, "timezone": zone}), night, 16, 15) == [expected]
+
+
 def test_wakers_at_once_start_each_time_once(database):
     workflow = scheduled("* * * * *")
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -151,7 +152,10 @@ def test_an_expiry_with_no_arm_fails_the_run_once(runner):
 
 
 def test_an_answer_and_its_expiry_take_exactly_one_path(runner):
+    lead = 0.0  # the seconds by which the wakers start ahead; it follows the results, so that the races stay close
+
     def answer(run):
+        time.sleep(max(lead, 0))
         with at(days=2, seconds=-1):
             try:
                 return runner.resume(run.id, True).id
@@ -159,6 +163,7 @@ def test_an_answer_and_its_expiry_take_exactly_one_path(runner):
                 return None
 
     def wake():
+        time.sleep(max(-lead, 0))
         with at(days=2):
             return [run.id for run in runner.wake_due()]
 
@@ -177,7 +182,8 @@ def test_an_answer_and_its_expiry_take_exactly_one_path(runner):
                 path = [event.step for event in runner.get(run.id).history]
                 assert path == ["ask", "answered" if run.id in answered else "expired"]
                 paths[path[1]] += 1
-    assert paths.total() == 200
+            lead += 0.002 * (len(answered) - len(expired))
+    assert paths.total() == 200 and min(paths["answered"], paths["expired"]) >= 20, paths
 
 
 WAKER = """

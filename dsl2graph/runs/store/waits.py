@@ -29,11 +29,14 @@ def save(connection: Connection, run: Run, now: float) -> None:
     """For a run that has just stopped."""
     if run.error in CUT_OFF:
         return
-    connection.query("DELETE FROM dsl2graph_waits WHERE run = ? AND id NOT LIKE ?", run.id, f"{NOTICE} %")
+    notices = [Notice(question.id, channel) for question in run.questions for channel in question.notify]
+    kept = set(map(id_of, notices))  # with the times of their next tries
+    before = connection.query("SELECT id FROM dsl2graph_waits WHERE run = ?", run.id)
+    gone = [[row_id] for (row_id,) in before if row_id not in kept]
+    connection.for_rows("DELETE FROM dsl2graph_waits WHERE run = ? AND id IN ({rows})", gone, run.id)
     recipients = {json.dumps(question.to) for question in run.questions if question.to}
     rows: list[tuple[str, str, str | None, float | None]] = [(run.id, f"to {to}", to, None) for to in recipients]
     rows += [(run.id, WAKE, None, run.wake_at)] if run.status == "waiting" and run.wake_at else []
-    notices = [Notice(question.id, channel) for question in run.questions for channel in question.notify]
     known = records.parts_of(connection, run.id, [NOTICE]).get(NOTICE, {}) if notices else {}
     new = [notice for notice in notices if id_of(notice) not in known]
     records.change_parts(connection, {(run.id, NOTICE, id_of(notice)): _packed(notice) for notice in new})
@@ -43,10 +46,11 @@ def save(connection: Connection, run: Run, now: float) -> None:
 
 def due(connection: Connection, now: float, most: int) -> list[tuple[str, str]]:
     """Each as a run's id and the row's, the oldest first."""
-    can_go_on = "r.id = w.run AND (r.status = 'waiting' OR r.status = 'failed' AND r.error IN (?, ?))"
+    # Asked of each row by its key. With EXISTS or a join, PostgreSQL may first read every waiting run.
+    can_go_on = "SELECT status = 'waiting' OR status = 'failed' AND error IN (?, ?) FROM dsl2graph_runs r"
     return connection.query(
-        "SELECT w.run, w.id FROM dsl2graph_waits w WHERE w.due <= ? "
-        f"AND (w.id != ? OR EXISTS (SELECT 1 FROM dsl2graph_runs r WHERE {can_go_on})) ORDER BY w.due LIMIT ?",
+        "SELECT w.run, w.id FROM dsl2graph_waits w "
+        f"WHERE w.due <= ? AND (w.id != ? OR ({can_go_on} WHERE r.id = w.run)) ORDER BY w.due LIMIT ?",
         *(now, WAKE, *map(json.dumps, CUT_OFF), most),
     )
 
