@@ -10,6 +10,7 @@ from langgraph._internal._constants import (
     CONFIG_KEY_CALL,
     CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_READ,
+    CONFIG_KEY_RESUMING,
     CONFIG_KEY_RUNTIME,
     CONFIG_KEY_SCRATCHPAD,
     CONFIG_KEY_TASK_ID,
@@ -50,7 +51,9 @@ def detached_config(task: dict[str, str]) -> RunnableConfig:
     return {"configurable": task | {CONFIG_KEY_RUNTIME: DEFAULT_RUNTIME}}
 
 
-def config_apart(config: RunnableConfig, namespace: str, saver: BaseCheckpointSaver[Any]) -> RunnableConfig:
+def config_apart(
+    config: RunnableConfig, namespace: str, saver: BaseCheckpointSaver[Any], resumes: bool = False
+) -> RunnableConfig:
     """From a node's config, that of a subgraph which another task can resume.
 
     What its models write stays out of the `messages` stream.
@@ -59,6 +62,7 @@ def config_apart(config: RunnableConfig, namespace: str, saver: BaseCheckpointSa
     kept = {key: value for key, value in settings.items() if not key.startswith(("__pregel", "checkpoint_"))}
     kept |= {key: settings[key] for key in (CONFIG_KEY_TASK_ID, CONFIG_KEY_RUNTIME) if key in settings}
     kept |= {"thread_id": settings.get("thread_id") or "none", "checkpoint_ns": namespace, CHECKPOINTER: saver}
+    kept[CONFIG_KEY_RESUMING] = resumes  # only a root graph works this out, and without it the blocks would start anew
     if isinstance(callbacks, BaseCallbackManager):
         callbacks = callbacks.copy()
         for handler in _message_streams(config):

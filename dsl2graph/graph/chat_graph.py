@@ -156,7 +156,8 @@ class _Turns:
         outputs, questions = dict[str, Any](), list[Paused]()
         try:
             with as_ambient_config({}):
-                apart, options = config_apart(config, namespace, saver), {"durability": "sync", "driver": driver}
+                apart = config_apart(config, namespace, saver, resumes=not isinstance(given, dict))
+                options = {"durability": "sync", "driver": driver}
                 outputs = await either(self.workflow.invoke, self.workflow.ainvoke, given, apart, **options)
         except GraphInterrupt as pause:
             questions = [{"id": each.id, "value": each.value, "namespace": namespace} for each in pause.args[0]]

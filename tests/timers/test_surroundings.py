@@ -61,7 +61,11 @@ def test_a_cycle_waits_anew_on_each_visit():
 
 def test_timers_wake_in_a_long_loop_within_a_loop():
     world = World()
-    late = {"id": "late", "condition": "item % 130 == 0", "on_true": [PAUSE | {"wait": "{{ item }}h"}, note("{{ item }}", "n")]}
+    late = {
+        "id": "late",
+        "condition": "item % 130 == 0",
+        "on_true": [PAUSE | {"wait": "{{ item }}h"}, note("{{ item }}", "n")],
+    }
     inner = {"id": "inner", "over": [*range(1, 271)], "concurrency": 4, "body": late}
     runner = Runner(tools=world.tools)
     with at():
@@ -138,6 +142,22 @@ def test_a_chats_graph_keeps_an_answer_that_comes_while_a_timer_is_due():
         graph.invoke(HELLO, THREAD)
     with at(hours=2):
         assert graph.invoke(Command(resume=True), THREAD)["reply"] == "Done"
+
+
+@pytest.mark.parametrize("to", ["staff", "user"])
+@pytest.mark.parametrize("block", ["branches", "loop"])
+def test_a_chats_graph_goes_on_within_a_block(block, to, call):
+    world, steps = World(), [note("before"), ASK | {"to": to}, PAUSE, note("after")]
+    around = (
+        both(steps, {"id": "other", "value": 1}) if block == "branches" else {"id": "each", "over": [1], "body": steps}
+    )
+    graph = dsl2graph.compile(flow(around, DONE, chat=True), tools=world.tools, checkpointer=InMemorySaver())
+    with at():
+        call(graph, "invoke", HELLO, THREAD)
+        call(graph, "invoke", {"messages": [("user", "yes")]} if to == "user" else Command(resume=True), THREAD)
+    with at(hours=1):
+        assert call(graph, "invoke", None, THREAD)["reply"] == "Done"
+    assert world.notes == ["before", "after"]
 
 
 def test_an_answer_does_not_end_or_break_a_chats_timer():
