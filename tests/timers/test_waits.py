@@ -236,6 +236,27 @@ def test_a_kill_after_any_write_loses_no_timer(runner, database):
     assert dies_after > 3
 
 
+@pytest.mark.parametrize("start", ["wake_due([workflow])", "start(workflow)"])
+def test_a_kill_in_the_first_drive_loses_no_timer(start, tmp_path):
+    for dies_after in range(1, 20):
+        workflow = flow(note("a"), {"id": "pause", "wait": "1h"}, schedule="0 10 * * *")
+        script = WAKER.replace("wake_due()", start.replace("workflow", repr(workflow)))
+        runner = Runner(tmp_path / f"{dies_after}.db", tools=World().tools)
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        status = subprocess.call([sys.executable, "-c", script, runner.database, str(dies_after)], env=environment)
+        with at(hours=1):
+            if start.startswith("wake_due"):
+                runner.wake_due([workflow])
+            elif killed := runner.list("failed"):  # whoever started it resumes it
+                runner.resume(killed[0].id)
+        with at(hours=2):
+            runner.wake_due()
+        assert [run.status for run in runner.list()] == ["completed"]
+        if status == 0:
+            break
+    assert dies_after > 2
+
+
 def test_a_run_that_keeps_killing_its_waker_is_left_alone(database):
     with at():
         run = Runner(database, tools=World().tools).start(flow({"id": "pause", "wait": "1h"}, note("a")))
