@@ -124,11 +124,16 @@ class _Turns:
         return await self._drive(inputs, namespace, state, config, files)
 
     async def ask_staff(self, state: State, config: RunnableConfig) -> State:
-        for due in [each for each in state[WAITING] if due_at(each["value"]) <= clock.timestamp()]:
-            return await self._drive(None, due["namespace"], state, config)
         question = min(state[WAITING], key=lambda each: is_timer(each["value"]))
-        answer: Command[Any] = Command(resume={question["id"]: interrupt(question["value"])})
-        return await self._drive(answer, question["namespace"], state, config)
+        try:
+            answer = interrupt(question["value"])  # first, so that what is due cannot crowd out an answer
+        except GraphInterrupt:
+            first = min(state[WAITING], key=lambda each: due_at(each["value"]))
+            if due_at(first["value"]) > clock.timestamp():
+                raise
+            return await self._drive(None, first["namespace"], state, config)
+        given: Command[Any] | None = None if is_timer(question["value"]) else Command(resume={question["id"]: answer})
+        return await self._drive(given, question["namespace"], state, config)
 
     async def _has_begun(self, namespace: str, config: RunnableConfig) -> bool:
         if not (saver := config["configurable"].get(CHECKPOINTER)):
@@ -151,7 +156,8 @@ class _Turns:
         outputs, questions = dict[str, Any](), list[Paused]()
         try:
             with as_ambient_config({}):
-                apart, options = config_apart(config, namespace, saver), {"durability": "sync", "driver": driver}
+                apart = config_apart(config, namespace, saver, resumes=not isinstance(given, dict))
+                options = {"durability": "sync", "driver": driver}
                 outputs = await either(self.workflow.invoke, self.workflow.ainvoke, given, apart, **options)
         except GraphInterrupt as pause:
             questions = [{"id": each.id, "value": each.value, "namespace": namespace} for each in pause.args[0]]

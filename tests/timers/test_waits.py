@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -151,7 +152,10 @@ def test_an_expiry_with_no_arm_fails_the_run_once(runner):
 
 
 def test_an_answer_and_its_expiry_take_exactly_one_path(runner):
+    lead = 0.0  # the seconds by which the wakers start ahead; it follows the results, so that the races stay close
+
     def answer(run):
+        time.sleep(max(lead, 0))
         with at(days=2, seconds=-1):
             try:
                 return runner.resume(run.id, True).id
@@ -159,6 +163,7 @@ def test_an_answer_and_its_expiry_take_exactly_one_path(runner):
                 return None
 
     def wake():
+        time.sleep(max(-lead, 0))
         with at(days=2):
             return [run.id for run in runner.wake_due()]
 
@@ -177,7 +182,8 @@ def test_an_answer_and_its_expiry_take_exactly_one_path(runner):
                 path = [event.step for event in runner.get(run.id).history]
                 assert path == ["ask", "answered" if run.id in answered else "expired"]
                 paths[path[1]] += 1
-    assert paths.total() == 200
+            lead += 0.002 * (len(answered) - len(expired))
+    assert paths.total() == 200 and min(paths["answered"], paths["expired"]) >= 20, paths
 
 
 WAKER = """
@@ -228,6 +234,27 @@ def test_a_kill_after_any_write_loses_no_timer(runner, database):
         if status == 0:
             break
     assert dies_after > 3
+
+
+@pytest.mark.parametrize("start", ["wake_due([workflow])", "start(workflow)"])
+def test_a_kill_in_the_first_drive_loses_no_timer(start, tmp_path):
+    for dies_after in range(1, 20):
+        workflow = flow(note("a"), {"id": "pause", "wait": "1h"}, schedule="0 10 * * *")
+        script = WAKER.replace("wake_due()", start.replace("workflow", repr(workflow)))
+        runner = Runner(tmp_path / f"{dies_after}.db", tools=World().tools)
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        status = subprocess.call([sys.executable, "-c", script, runner.database, str(dies_after)], env=environment)
+        with at(hours=1):
+            if start.startswith("wake_due"):
+                runner.wake_due([workflow])
+            elif killed := runner.list("failed"):  # whoever started it resumes it
+                runner.resume(killed[0].id)
+        with at(hours=2):
+            runner.wake_due()
+        assert [run.status for run in runner.list()] == ["completed"]
+        if status == 0:
+            break
+    assert dies_after > 2
 
 
 def test_a_run_that_keeps_killing_its_waker_is_left_alone(database):
