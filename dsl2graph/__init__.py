@@ -12,6 +12,7 @@ from dsl2graph.errors import WorkflowError as WorkflowError
 
 if TYPE_CHECKING:
     from dsl2graph.agent import Agent as Agent
+    from dsl2graph.apps.server import create_app as create_app
     from dsl2graph.calls.identity import idempotency_key as idempotency_key
     from dsl2graph.compiler import compile as compile
     from dsl2graph.core.events import StepEvent as StepEvent
@@ -44,6 +45,7 @@ _MODULES = {
     "Workflow": "workflow",
     "check": "workflow",
     "compile": "compiler",
+    "create_app": "apps.server",
     "idempotency_key": "calls.identity",
     "load": "workflow",
     "loads": "workflow",

@@ -30,6 +30,7 @@ from dsl2graph.compat.langgraph import read_state, tasks_beside
 from dsl2graph.compat.quick_graphs import with_quick_nodes
 from dsl2graph.compat.tracers import Untraced, close_span, open_span
 from dsl2graph.core.concurrency import Work, either
+from dsl2graph.core.events import reporter
 from dsl2graph.core.nodes import LOOKUPS, NO_RECURSION_LIMIT, OWN_KEY, CoroutineNode
 from dsl2graph.core.values import Schema, conform, to_text
 from dsl2graph.errors import CallError, SetupError, describe, suggest
@@ -235,6 +236,8 @@ class AgentLoop:
         """The call's record, which is added to the caller's tally too."""
         record = {"name": self._name_of(call), "arguments": call["arguments"]}
         caller = replace(caller, signature={})
+        if listener := reporter.get():
+            listener.calling(self._name_of(call))
         if caller.id.specialist:
             record["agent"] = self.name
         try:

@@ -13,6 +13,7 @@ from dsl2graph.calls.spending import spend
 from dsl2graph.calls.stop import Stopped
 from dsl2graph.calls.throttle import throttle
 from dsl2graph.core.concurrency import TimedOut, abandon, start, wait_for, within
+from dsl2graph.core.events import reporter
 from dsl2graph.errors import INTERRUPTED, CallError, ContentRefused, Unavailable, describe
 
 PASSING_FAULT_RETRIES = 2
@@ -58,6 +59,8 @@ async def retry(call: Call, onward: Onward) -> Any:
         except Exception as error:
             if failures >= _retries_allowed(call, error):
                 raise
+            if listener := reporter.get():
+                listener.retrying(describe(error))
             least = error.wait if isinstance(error, CallError) else 0
         await call.stop.sleep(max(least, call.policy.delay * call.policy.backoff**failures))
         failures += 1

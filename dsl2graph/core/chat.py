@@ -7,7 +7,7 @@ from typing import Any
 from dsl2graph.core.values import to_text
 
 MESSAGE, ATTACHMENTS, REPLY = "message", "attachments", "reply"
-USER = "user"  # as the `to` of a question
+USER, STAFF = "user", "staff"  # as the `to` of a question
 MEMORY_OWNER = "__dsl2graph_memory_owner"  # in `configurable`: whose memories `memory.*` has
 CHANGES = "@remembered"  # among a turn's outputs: the remembered names that it changed, each with its old and new value
 NO_REPLY_YET = "(Passed on to a person, who has not answered yet.)"

@@ -47,6 +47,8 @@ class StepEvent:
     reused: int = 0  # how many of its calls took an earlier run's result
     size: int | None = None  # how many items a loop has
     progress: dict[str, Any] | None = None  # `doing`, `done` and `total`, while a long call runs
+    # In a running step's history only: `retrying` after this error, or the `calls` that its agent has begun.
+    activity: dict[str, Any] | None = None
     warnings: list[str] | None = None  # what went wrong without failing it
 
     @property
@@ -60,6 +62,10 @@ class Reporter(Protocol):
     def progress(self, progress: dict[str, Any]) -> None: ...
 
     def warn(self, warnings: list[str]) -> None: ...
+
+    def retrying(self, error: str) -> None: ...
+
+    def calling(self, tool: str) -> None: ...
 
 
 reporter = ContextVar[Reporter | None]("reporter", default=None)

@@ -13,6 +13,7 @@ MODULES = {
     "mcp": ("fastmcp",),
     "notify": ("apprise",),
     "postgres": ("psycopg",),
+    "server": ("starlette", "uvicorn", "pygraphviz", "mcp"),
     "web": ("trafilatura",),
 }
 

@@ -120,7 +120,7 @@ def _call(step: ModelStep | ToolStep, request_in: Callable[[Scope, Caller], Work
         event.attachments = list(caller.attachments) or None
         announce(scope, event, prompt=request.get("prompt"), params=request.get("params"))
         try:
-            with StepReporter(event, scope.frame.run.driver.on_step, caller.stop):
+            with StepReporter(event, scope.frame.run.driver, caller.stop):
                 return await callee(request, caller)
         finally:
             vars(event).update(caller.tally.as_data(), **caller.signature)

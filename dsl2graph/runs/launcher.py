@@ -44,7 +44,11 @@ _ALL_KINDS = (*RECORD_KINDS, *ACCOUNT_KINDS, *records.RESUME_KINDS, FILE)
 
 
 class Refused(InputError):
-    """Somebody else got there first."""
+    """Somebody else got there first. For a new run, `inputs` are those that it would have had."""
+
+    def __init__(self, inputs: dict[str, Any] | None = None) -> None:
+        super().__init__("somebody else has done this already")
+        self.inputs = inputs
 
 
 class Launcher(Archive):
@@ -70,8 +74,10 @@ class Launcher(Archive):
         budget: Spend = None,
         user: str | None = None,
         only_if: Guard | None = None,
+        request: str | None = None,
+        is_remote: bool = False,
     ) -> "LiveRun":
-        """`only_if` runs in the transaction that adds the run. If it says no, this raises Refused."""
+        """Raises Refused if a run has the same `request`, or if `only_if`, in the transaction that adds it, says no."""
         compiled = await call_briefly(self.graphs.for_workflow, workflow)
         given, results = {} if inputs is None else inputs, builtins.list[Any]()
         if reuse is not None:
@@ -79,9 +85,11 @@ class Launcher(Archive):
                 read = partial(to_reuse, name=reuse, flow=compiled.graph.plan.flow)
                 earlier, results, _held_until_copied = await session.read(read)
             given = {**earlier, **given} if isinstance(given, Mapping) else given
-        checked, files = await _checked(compiled, given)
+        checked, files = await _checked(compiled, given, is_remote)
         async with self._store.session() as session:
-            return await self._added(session, compiled, checked, files, budget, results, user=user, only_if=only_if)
+            return await self._added(
+                session, compiled, checked, files, budget, results, user=user, only_if=only_if, request=request
+            )
 
     async def areopen(
         self,
@@ -116,6 +124,7 @@ class Launcher(Archive):
         user: str | None = None,
         attachments: Any = (),
         inputs: Mapping[str, Any] | None = None,
+        is_remote: bool = False,
     ) -> "LiveRun":
         """The message starts a new run, unless the user has been asked something."""
         name = secrets.token_hex(6) if conversation is None else checked_name(conversation, "conversation")
@@ -124,7 +133,7 @@ class Launcher(Archive):
         from dsl2graph.graph.input_checks import turn_inputs
 
         flow = compiled.graph.plan.flow
-        checked, files = await _checked(compiled, turn_inputs(flow, message, attachments, inputs or {}))
+        checked, files = await _checked(compiled, turn_inputs(flow, message, attachments, inputs or {}), is_remote)
         async with (
             self._store.session() as session,
             taken_turn(session, Key(flow.id, user, name), flow.longest_history, compiled.setup.workspace) as turn,
@@ -156,6 +165,7 @@ class Launcher(Archive):
         turn: Turn | None = None,
         user: str | None = None,
         only_if: Guard | None = None,
+        request: str | None = None,
     ) -> "LiveRun":
         from dsl2graph.runs.live import LiveRun
 
@@ -172,13 +182,14 @@ class Launcher(Archive):
             turn.begin(run, inputs[MESSAGE], [name_in(each) for each in inputs.get(ATTACHMENTS) or ()])
 
         def add(store: Connection) -> bool:
-            if only_if and not only_if(store, run):
+            if not (
+                is_added := (not only_if or only_if(store, run)) and records.add(store, run, session.name, request)
+            ):
                 records.drop_parts(store, run.id)
-                return False
-            return records.add(store, run, session.name)
+            return is_added
 
         if not await self._recorded(live, compiled, add):
-            raise Refused
+            raise Refused(inputs)
         return live
 
     async def _recorded(self, live: "LiveRun", compiled: Compiled, take: Callable[[Connection], bool]) -> bool:
@@ -245,9 +256,9 @@ class Launcher(Archive):
                 await wait_a_moment(session, run_id, deadline)
 
 
-async def _checked(compiled: Compiled, given: Any) -> tuple[dict[str, Any], GivenFiles]:
+async def _checked(compiled: Compiled, given: Any, is_remote: bool) -> tuple[dict[str, Any], GivenFiles]:
     from dsl2graph.graph.input_checks import checked_inputs
 
     plan = compiled.graph.plan
-    check = partial(checked_inputs, plan.flow, given, files := GivenFiles(plan.workspace.readable))
+    check = partial(checked_inputs, plan.flow, given, files := GivenFiles(plan.workspace.readable, is_remote))
     return await call_briefly(check) if has_files(plan.flow.inputs) else check(), files

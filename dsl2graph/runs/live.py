@@ -65,7 +65,9 @@ class LiveRun:
     ) -> None:
         self.run, self.chain, self.parts = run, USUAL_CHAIN, Parts(run.id, stored)
         self.changes = 0  # goes up with each event, so that a display can tell when to redraw
+        self.on_change: Callable[[], object] | None = None  # hears of each such change, on any thread
         self.has_ended = False
+        self.has_lost_its_store = False  # so its `run` says more than is stored
         self.due: list[str] = []  # the ids of the timers and questions whose time had come when it was resumed
         self.has_waits = bool(stored)  # it may have rows that say what it waits for
         self.send_notices: Callable[[Run], Work[None]] | None = None
@@ -152,13 +154,18 @@ class LiveRun:
         on_token: OnToken | None = partial(tell, self.on_token, "on_token") if self.on_token else None
         reply = TokenStream(on_token) if on_token and self.turn else None
 
-        def listen(event: StepEvent) -> None:
+        def note(event: StepEvent) -> None:
             self._journal.record(event)
+            self.changes += 1
+            if self.on_change:
+                self.on_change()
+
+        def listen(event: StepEvent) -> None:
             if self._loops:
                 self._loops.hear(event)
             if event.status != "running":
                 reuse.step_ended(event.key, event.status == "failed")
-            self.changes += 1
+            note(event)
             if self.changes % MOST_UNSENT == 0:
                 self._send(to_disk=False)
             if on_step:
@@ -178,7 +185,7 @@ class LiveRun:
             passes = open_passes(run, history, self.due) if self._had_done_all_it_could else {}
             driver = Driver(run.id, listen, self._switch, self.chain, finished, keep, passes, meter=meter, reuse=reuse)
             driver = replace(driver, on_token=reply.relay if reply else on_token, streams_only_reply=bool(reply))
-            result = await self._invoke(driver)
+            result = await self._invoke(replace(driver, on_activity=note))
             run.questions, run.timers = pauses_in(result.get(INTERRUPT, ()), history, run)
             run.answers = {}
             run.status, outputs = ("waiting", None) if run.questions or run.timers else ("completed", result)
@@ -259,6 +266,7 @@ class LiveRun:
             if self.turn:
                 self.turn.conclude(run, outputs)
             outcome = await result_of(self._send(partial(self._release, changes=changes, now=clock.timestamp())))
+            self.has_lost_its_store = outcome == "taken over"
             if outcome == "taken over":
                 raise SetupError(f"this process lost its lock on run {run.id}, which another has resumed or deleted")
             if outcome == "cancelled":
@@ -266,6 +274,7 @@ class LiveRun:
                 run.timers = []
             run.details = replace(run.details, outputs=outputs, read_history=self._journal.reader(run.status))
         except StoreError as error:
+            self.has_lost_its_store = True
             raise StoreError(f"{error}. Run {run.id} has stopped, and can be resumed once the store works.") from None
         finally:
             self.has_ended, self.copies = True, []

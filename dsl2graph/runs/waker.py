@@ -40,6 +40,7 @@ _log = logging.getLogger("dsl2graph")
 class Job:
     name: str  # the same for as long as the same thing is due
     claim: Callable[[], Work["LiveRun | None"]]  # gives the run to drive, if there is one and nobody else has it
+    is_schedule: bool = False
 
 
 class Waker:
@@ -57,7 +58,7 @@ class Waker:
         return [Job(f"{run_id} {row_id}", partial(self._claim, run_id, row_id)) for run_id, row_id in rows]
 
     def scheduled(self, workflows: Iterable["Workflow | Loadable"]) -> list[Job]:
-        return [Job(f"schedule {each}", partial(self._start_if_due, each)) for each in workflows]
+        return [Job(f"schedule {each}", partial(self._start_if_due, each), True) for each in workflows]
 
     async def drive_all(
         self, scheduled: Iterable["Workflow | Loadable"], drive: Callable[["LiveRun"], Work[Run]]

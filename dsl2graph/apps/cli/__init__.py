@@ -116,6 +116,13 @@ def parser() -> ArgumentParser:
     add("--queue", action="append", required=True, metavar="NAME", help="a queue to serve; may be repeated")
     add("--concurrency", type=int, default=8, metavar="N", help="the most calls at once, each on a thread (8)")
 
+    add = command(
+        "serve", "serve", "serve workflows over HTTP, with an inbox", *(key for key in OPTIONS if key != "--json")
+    )
+    add("paths", nargs="+", metavar="PATH", help="a workflow, or a folder of them")
+    add("--host", default="127.0.0.1", metavar="H", help="the address to listen on (127.0.0.1)")
+    add("--port", type=int, default=8000, metavar="N", help="the port, or 0 for any free one (8000)")
+
     add = command("edit", "edit", "edit and try a workflow in a browser", *(key for key in OPTIONS if key != "--json"))
     add("file", metavar="FILE")
     add("--port", type=int, default=0, metavar="N", help="the port on 127.0.0.1 (any free one)")

@@ -13,6 +13,7 @@ from dsl2graph.core.files import Unreadable, read_text, write_atomically
 from dsl2graph.core.policy import ModelChoice
 from dsl2graph.core.settings.mcp_server import McpServer
 from dsl2graph.core.settings.named_model import NamedModel
+from dsl2graph.core.settings.server import ServerLimits, UserEntry
 from dsl2graph.errors import SetupError
 
 FILE_NAME = "pyproject.toml"
@@ -38,6 +39,8 @@ class Project:
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     allowed_hosts: tuple[str, ...] = ()
     headers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    users: Mapping[str, UserEntry] = field(default_factory=dict)
+    server: ServerLimits = field(default_factory=ServerLimits)
     server_url: str | None = None  # where people reach `dsl2graph serve`, for the links in notifications
     channels: Mapping[str, str] = field(default_factory=dict)  # each is the `${VARIABLE}` that holds its URL
     database: str | None = field(default=None, repr=False)

@@ -34,6 +34,7 @@ from dsl2graph.core.settings.kinds import (
 from dsl2graph.core.settings.mcp_server import McpServer
 from dsl2graph.core.settings.named_model import NamedModel, Price
 from dsl2graph.core.settings.secret_patterns import VARIABLE
+from dsl2graph.core.settings.server import ServerLimits, UserEntry
 from dsl2graph.core.settings.validation import Invalid, Table
 
 
@@ -140,6 +141,35 @@ def _host_was_quoted(headers: Any) -> Any:
     return headers
 
 
+class UserTable(Table):
+    """`[tool.dsl2graph.users.NAME]`."""
+
+    token: Annotated[Text, AfterValidator(_from_the_environment)]
+    roles: OneOrMore[Text] = ()
+
+
+def _distinct_from_roles(users: dict[str, UserEntry]) -> dict[str, UserEntry]:
+    """A question's `to` may be either."""
+    for name, user in users.items():
+        if name in ("user", "staff") or any(name in other.roles for other in users.values()):
+            raise Invalid("cannot name a user, since it names a role", key=name)
+        if "user" in user.roles:
+            raise Invalid("cannot have the role `user`, which means whoever started a run", key=name)
+    return users
+
+
+Count = Annotated[StrictInt, Field(ge=1)]
+
+
+class ServerTable(Table):
+    """`[tool.dsl2graph.server]`."""
+
+    body_megabytes: Count = ServerLimits.body_megabytes
+    runs_per_user: Count = ServerLimits.runs_per_user
+    streams_per_user: Count = ServerLimits.streams_per_user
+    streams: Count = ServerLimits.streams
+
+
 class FileSettings(Table):
     """`[tool.dsl2graph]`."""
 
@@ -153,6 +183,11 @@ class FileSettings(Table):
     mcp: dict[str, Annotated[McpTable, AfterValidator(McpTable.server)]] = Field(default_factory=dict)
     allowed_hosts: OneOrMore[AllowedHost] = ()
     headers: dict[Host, Annotated[NamedValues, BeforeValidator(_host_was_quoted)]] = Field(default_factory=dict)
+    users: Annotated[
+        dict[str, Annotated[UserTable, AfterValidator(lambda table: UserEntry(**dict(table)))]],
+        AfterValidator(_distinct_from_roles),
+    ] = Field(default_factory=dict)
+    server: Annotated[ServerTable, AfterValidator(lambda table: ServerLimits(**dict(table)))] | None = None
     server_url: Annotated[Text, AfterValidator(_web_address)] | None = None
     channels: dict[str, Annotated[Text, AfterValidator(_url_from_the_environment)]] = Field(default_factory=dict)
     database: Database | None = None

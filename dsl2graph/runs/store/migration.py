@@ -15,7 +15,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from dsl2graph.calls.usage import Usage
 from dsl2graph.errors import SetupError
 from dsl2graph.runs.run import Question, Run
-from dsl2graph.runs.store import records
+from dsl2graph.runs.store import records, waits
 from dsl2graph.runs.store.chunks import compressed
 from dsl2graph.runs.store.connections import Connection, Sqlite
 from dsl2graph.runs.store.parts import EVENT, INPUTS, OUTPUTS, SETUP, Parts, as_bytes
@@ -46,6 +46,7 @@ def from_format_1(connection: Connection, create_tables: Callable[[], None]) -> 
             _move_checkpoints(old_saver, run_id, RunSaver(parts, {}))
         records.add(connection, run, None)
         records.change_parts(connection, parts.taken())
+        waits.save_recipients(connection, run)
     for table in its_tables:
         connection.query(f"DELETE FROM {table} WHERE thread_id IN (SELECT id FROM dsl2graph_runs_1)")
     for table in ("dsl2graph_runs_1", "dsl2graph_parts_1"):

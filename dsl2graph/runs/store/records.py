@@ -9,7 +9,7 @@ from typing import Any, Literal
 from dsl2graph.calls.usage import Usage
 from dsl2graph.errors import InputError
 from dsl2graph.runs.run import Exchange, Question, Run, Timer
-from dsl2graph.runs.store.connections import Connection
+from dsl2graph.runs.store.connections import ROWS_IN_A_STATEMENT, Connection
 
 KILLED = "its process ended before it did; resume it to go on"
 # The kinds of part that only a run which may go on has use for.
@@ -22,11 +22,39 @@ _COLUMNS = "id, workflow, status, started, updated, version, error, summary"
 _COLUMNS += ", calls, input_tokens, output_tokens, cached_tokens, usd, user_name, collection"
 
 
-def add(connection: Connection, run: Run, session: str | None) -> bool:
+def add(connection: Connection, run: Run, session: str | None, request: str | None = None) -> bool:
+    """Unless another run was added for the same `request`."""
     row = [run.id, json.dumps(run.workflow), run.status, run.started, run.updated, run.version, *_texts(run)]
-    row += [*run.usage.as_data().values(), user_text(run.user), run.collection, session]
-    connection.for_rows(f"INSERT INTO dsl2graph_runs ({_COLUMNS}, session) VALUES {{rows}}", [row])
-    return True
+    row += [*run.usage.as_data().values(), user_text(run.user), run.collection, session, request]
+    sql = f"INSERT INTO dsl2graph_runs ({_COLUMNS}, session, request) VALUES ({_marks(row)})"
+    return bool(
+        connection.query(f"{sql} ON CONFLICT (request) WHERE request IS NOT NULL DO NOTHING RETURNING id", *row)
+    )
+
+
+def run_for(connection: Connection, request: str) -> Run | None:
+    rows = connection.query(f"SELECT {_COLUMNS} FROM dsl2graph_runs WHERE request = ?", request)
+    return _run(*rows[0]) if rows else None
+
+
+def versions_of(connection: Connection, run_ids: Sequence[str]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for first in range(0, len(run_ids), ROWS_IN_A_STATEMENT):
+        some = run_ids[first : first + ROWS_IN_A_STATEMENT]
+        found.update(connection.query(f"SELECT id, version FROM dsl2graph_runs WHERE id IN ({_marks(some)})", *some))
+    return found
+
+
+def asking(connection: Connection, recipients: Sequence[str] | None, most: int) -> list[Run]:
+    """The runs that have a question for one of these, or for anybody, the newest first. See `waits.py`."""
+    wanted = "SELECT run FROM dsl2graph_waits WHERE recipient IS NOT NULL"
+    wanted += f" AND recipient IN ({_marks(recipients)})" if recipients else ""
+    sql = f"SELECT {_COLUMNS} FROM dsl2graph_runs WHERE id IN ({wanted}) ORDER BY started DESC LIMIT ?"
+    return [_run(*row) for row in connection.query(sql, *recipients or (), most)]
+
+
+def _marks(values: Collection[Any]) -> str:
+    return ", ".join("?" * len(values))
 
 
 def claim(connection: Connection, run: Run, session: str) -> bool:
@@ -124,14 +152,21 @@ def run_named(connection: Connection, run_id: str) -> Run:
 
 
 def runs_in(connection: Connection, collection: str, statuses: Sequence[str]) -> list[Run]:
-    sql = f"SELECT {_COLUMNS} FROM dsl2graph_runs WHERE collection = ? AND status IN ({', '.join('?' * len(statuses))})"
+    sql = f"SELECT {_COLUMNS} FROM dsl2graph_runs WHERE collection = ? AND status IN ({_marks(statuses)})"
     return [_run(*row) for row in connection.query(sql, collection, *statuses)]
 
 
 def newest_first(
-    connection: Connection, status: str | None, workflow: str | None, limit: int | None, before: Run | str | None
+    connection: Connection,
+    status: str | None,
+    workflow: str | None,
+    limit: int | None,
+    before: Run | str | None,
+    user: str | None = None,
 ) -> list[Run]:
     where, values = _matching(status, workflow)
+    if user is not None:
+        where, values = f"{where} AND user_name = ?", [*values, user_text(user)]
     if before is not None:
         last = before if isinstance(before, Run) else run_named(connection, before)
         where, values = f"{where} AND (started, id) < (?, ?)", [*values, last.started, last.id]
@@ -151,7 +186,7 @@ def delete(connection: Connection, run_id: str) -> bool:
 
 def delete_old(connection: Connection, statuses: Collection[str], before: float, most: int) -> int:
     """Up to `most` of the runs that have not changed since `before`."""
-    is_old = f"status IN ({', '.join('?' * len(statuses))}) AND started < ? AND updated < ? AND session IS NULL"
+    is_old = f"status IN ({_marks(statuses)}) AND started < ? AND updated < ? AND session IS NULL"
     values = [*statuses, before, before]
     return _delete(
         connection, f"{is_old} AND id IN (SELECT id FROM dsl2graph_runs WHERE {is_old} LIMIT ?)", *values, *values, most
@@ -168,7 +203,7 @@ def user_text(user: str | None) -> str | None:
 
 
 def parts_of(connection: Connection, owner: str, kinds: Sequence[str]) -> Stored:
-    sql = f"SELECT kind, name, content FROM dsl2graph_parts WHERE owner = ? AND kind IN ({', '.join('?' * len(kinds))})"
+    sql = f"SELECT kind, name, content FROM dsl2graph_parts WHERE owner = ? AND kind IN ({_marks(kinds)})"
     parts: Stored = defaultdict(dict)
     for kind, name, content in connection.query(sql, owner, *kinds):
         parts[kind][name] = content

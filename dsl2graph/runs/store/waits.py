@@ -10,6 +10,7 @@ The rows change only when a run stops, so a kill leaves those that led to its wa
 
 import json
 
+from dsl2graph.core.chat import STAFF, USER
 from dsl2graph.errors import INTERRUPTED
 from dsl2graph.runs.run import Notice, Run
 from dsl2graph.runs.store import records
@@ -17,6 +18,11 @@ from dsl2graph.runs.store.connections import Connection
 
 WAKE, NOTICE = "wake", "notice"
 CUT_OFF = records.KILLED, INTERRUPTED  # the errors of a run that did not fail by itself
+
+
+def recipient(to: str | None, user: str | None = None) -> str:
+    """The name or role that a question is for. `user` is whoever started its run, and the staff stand in for nobody."""
+    return json.dumps((user if to == USER else to) or STAFF)
 
 
 def watch(connection: Connection, run_id: str) -> None:
@@ -34,13 +40,19 @@ def save(connection: Connection, run: Run, now: float) -> None:
     before = connection.query("SELECT id FROM dsl2graph_waits WHERE run = ?", run.id)
     gone = [[row_id] for (row_id,) in before if row_id not in kept]
     connection.for_rows("DELETE FROM dsl2graph_waits WHERE run = ? AND id IN ({rows})", gone, run.id)
-    recipients = {json.dumps(question.to) for question in run.questions if question.to}
-    rows: list[tuple[str, str, str | None, float | None]] = [(run.id, f"to {to}", to, None) for to in recipients]
+    save_recipients(connection, run)
+    rows: list[tuple[str, str, None, float]] = []
     rows += [(run.id, WAKE, None, run.wake_at)] if run.status == "waiting" and run.wake_at else []
     known = records.parts_of(connection, run.id, [NOTICE]).get(NOTICE, {}) if notices else {}
     new = [notice for notice in notices if id_of(notice) not in known]
     records.change_parts(connection, {(run.id, NOTICE, id_of(notice)): _packed(notice) for notice in new})
     rows += [(run.id, id_of(notice), None, now) for notice in new]
+    connection.for_rows("INSERT INTO dsl2graph_waits VALUES {rows}", rows)
+
+
+def save_recipients(connection: Connection, run: Run) -> None:
+    recipients = {recipient(question.to, run.user) for question in run.questions}
+    rows = [(run.id, f"to {each}", each, None) for each in recipients]
     connection.for_rows("INSERT INTO dsl2graph_waits VALUES {rows}", rows)
 
 

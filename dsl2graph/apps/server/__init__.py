@@ -1,0 +1,18 @@
+"""`dsl2graph serve`: workflows as a service, as a thin layer on `Runner`.
+
+app.py          puts it together
+guard.py        signs a request in, and holds what is true of every response
+users.py        who may see and do what
+catalog.py      the workflows, which follow their files
+service.py      drives runs apart from the requests that start them, and wakes what is due
+followers.py    tells streams and waiting requests when a run changes
+runs_api.py, chat_api.py, event_stream.py, views.py      the routes, and what they show each user
+"""
+
+from dsl2graph.core.extras import require_extra
+
+require_extra("server", "the server")
+
+from dsl2graph.apps.server.app import create_app  # noqa: E402
+
+__all__ = ["create_app"]

@@ -1,0 +1,68 @@
+"""The server as an ASGI application."""
+
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route, Router
+from starlette.types import Receive, Scope, Send
+
+from dsl2graph.apps.server import chat_api, pages, runs_api
+from dsl2graph.apps.server.catalog import Catalog
+from dsl2graph.apps.server.guard import Guard, session
+from dsl2graph.apps.server.http import Problem, as_json, service_of
+from dsl2graph.apps.server.service import Service
+from dsl2graph.apps.server.users import Users
+from dsl2graph.core.settings import Project
+from dsl2graph.runs import Runner
+
+PUBLIC = "/healthz", "/session", *pages.PUBLIC
+
+
+class App:
+    """The API, with the given routes beside it. The editor is one too."""
+
+    def __init__(self, service: Service, users: Users, routes: Sequence[BaseRoute]) -> None:
+        self.service = service
+        own = [Route("/healthz", _health), Route("/session", session, methods=["GET", "POST", "DELETE"])]
+        router = Router([*own, *runs_api.ROUTES, *chat_api.ROUTES, *routes], False, lifespan=self.lifespan)
+        self._guard = Guard(router, service, users, PUBLIC)
+
+    @asynccontextmanager
+    async def lifespan(self, _: Any = None) -> AsyncIterator[None]:
+        """Wakes what is due from the start, and drains at the end. Give it to an application that mounts this one."""
+        await self.service.start()
+        try:
+            yield
+        finally:
+            await self.service.drain()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._guard({**scope, "app": self} if scope["type"] == "http" else scope, receive, send)
+
+
+def create_app(*paths: str | os.PathLike[str], runner: Runner | None = None, token: str | None = None) -> App:
+    """Serves the workflows in these files and folders, with the settings of the first.
+
+    `runner` brings a store and bindings from Python. Where the settings have no users, `token` may do everything.
+    Raises WorkflowError or SetupError.
+    """
+    places = [Path(each).absolute() for each in paths or ["."]]
+    project = project_of(places[0])
+    runner = runner or Runner(project.database, workspace=project.workspace)
+    service = Service(runner, Catalog(places, runner.graphs.for_workflow), project.server)
+    return App(service, Users(project.users, token), pages.page_routes(pages.STATIC))
+
+
+def project_of(path: Path, **overrides: Any) -> Project:
+    return Project.find(path if path.is_dir() else path.parent, **overrides)
+
+
+async def _health(request: Request) -> Response:
+    if (service := service_of(request)).is_draining or not service.is_healthy:
+        raise Problem(503, "this server is shutting down" if service.is_draining else "the store cannot be reached")
+    return as_json({"status": "ok"})

@@ -1,0 +1,91 @@
+"""Tells streams and waiting requests when a run changes. All who follow one run share each reading of it."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from dsl2graph.errors import InputError
+from dsl2graph.runs import Run, Runner
+from dsl2graph.runs.store import records, waits
+from dsl2graph.runs.store.session import Session
+
+GATHER_SECONDS = 0.05  # changes that come closer together are told as one
+
+
+@dataclass
+class _Followed:
+    followers: int = 0
+    changed: asyncio.Event = field(default_factory=asyncio.Event)  # set, and replaced, at each change
+    reading: "asyncio.Future[Run] | None" = None  # of the run as it is since the last change
+
+
+def is_under_way(run: Run) -> bool:
+    """One that was cut off is about to be taken over."""
+    return run.status == "running" or (run.status == "failed" and run.error in waits.CUT_OFF)
+
+
+class Followers:
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._by_run = runner, dict[str, _Followed]()
+        self._is_closing = False
+
+    def is_followed(self, run_id: str) -> bool:
+        return run_id in self._by_run
+
+    def notify(self, run_id: str) -> None:
+        if followed := self._by_run.get(run_id):
+            followed.changed.set()
+            followed.changed, followed.reading = asyncio.Event(), None
+
+    def close(self) -> None:
+        """From now on, a run is followed only for as long as this process drives it."""
+        self._is_closing = True
+        for run_id in list(self._by_run):
+            self.notify(run_id)
+
+    async def current(self, run_id: str) -> Run:
+        """Raises InputError if there is none."""
+        live = self._runner.under_way(run_id)
+        if live and (run := live.snapshot()).status == "running":  # how it ended counts only once it is stored
+            return run
+        return await self._runner.aget(run_id)
+
+    async def follow(self, run_id: str, patience: float) -> AsyncGenerator[Run | None]:
+        """The run now and after each change, and None after `patience` seconds with none, until it is gone."""
+        followed = self._by_run.setdefault(run_id, _Followed())
+        followed.followers += 1
+        try:
+            with suppress(InputError):
+                while True:
+                    changed = followed.changed
+                    followed.reading = followed.reading or asyncio.ensure_future(self.current(run_id))
+                    yield await asyncio.shield(followed.reading)
+                    if self._is_closing and not changed.is_set() and not self._runner.under_way(run_id):
+                        return
+                    while not await _within(patience, changed):
+                        yield None
+                    await asyncio.sleep(GATHER_SECONDS)
+        finally:
+            followed.followers -= 1
+            if not followed.followers:
+                del self._by_run[run_id]
+
+    async def look(self, session: Session) -> None:
+        """For what other processes have done. The history of a run that one drives grows with no new version."""
+        elsewhere = [run_id for run_id in self._by_run if not self._runner.under_way(run_id)]
+        found = await session.read(partial(records.versions_of, run_ids=elsewhere)) if elsewhere else {}
+        for run_id in elsewhere:
+            if not (followed := self._by_run.get(run_id)) or not (reading := followed.reading) or not reading.done():
+                continue
+            seen = None if reading.exception() else reading.result()
+            if not seen or seen.status == "running" or seen.version != found.get(run_id):
+                self.notify(run_id)
+
+
+async def _within(seconds: float, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

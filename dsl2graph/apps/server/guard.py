@@ -1,0 +1,134 @@
+"""What every request goes through: signing in, the limit on its body, and errors that show no insides."""
+
+import logging
+from collections.abc import Collection
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dsl2graph.apps.server.http import Problem, as_json, body_of, user_of
+from dsl2graph.apps.server.service import Service
+from dsl2graph.apps.server.users import User, Users, cookie_for
+from dsl2graph.errors import SetupError, WorkflowError, printable
+
+HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' blob:; "
+    "frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+# No other site can send a header of its own choosing, since the server allows none to.
+FROM_THE_PAGE = "x-requested-with"
+COOKIE_SECONDS = 90 * 24 * 3600
+SIGN_IN_BYTES = 10_000  # of a body, from somebody who is not signed in
+
+
+class Guard:
+    """`public` are the paths that need no user. One that ends in `/*` covers all below it."""
+
+    def __init__(self, app: ASGIApp, service: Service, users: Users, public: Collection[str]) -> None:
+        self._app, self._service, self._users = app, service, users
+        self._public, self._public_folders = public, tuple(each[:-1] for each in public if each.endswith("/*"))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        has_answered, size = False, 0
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal has_answered
+            if message["type"] == "http.response.start":
+                has_answered = True
+                MutableHeaders(scope=message).update(HEADERS)
+            await send(message)
+
+        async def receive_within_limit() -> Message:
+            nonlocal size
+            message = await receive()
+            _check_size(size := size + len(message.get("body", b"")), most)
+            return message
+
+        try:
+            await self._service.start()  # an application that mounts this one gives it no lifespan
+            request = Request(scope)
+            user = self._user(request)
+            most = self._service.limits.body_megabytes * 1_000_000 if user else SIGN_IN_BYTES
+            if (length := request.headers.get("content-length", "")).isdecimal():
+                _check_size(int(length[:20]), most)
+            scope = {
+                **scope,
+                "dsl2graph.service": self._service,
+                "dsl2graph.users": self._users,
+                "dsl2graph.user": user,
+            }
+            return await self._app(scope, receive_within_limit, send_with_headers)
+        except ClientDisconnect:
+            return None
+        except Exception as error:
+            response = problem_for(error).response(error.headers if isinstance(error, HTTPException) else None)
+        if not has_answered:
+            await response(scope, receive, send_with_headers)
+        return None
+
+    def _user(self, request: Request) -> User | None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if is_bearer := scheme.lower() == "bearer":
+            user = self._users.with_token(token.strip())
+        else:
+            user = self._users.with_cookie(request.cookies.get(_cookie_name(request), ""))
+        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+        if not user and path not in self._public and not path.startswith(self._public_folders):
+            raise Problem(401, "send a user's token, as in `Authorization: Bearer TOKEN`")
+        if not is_bearer and request.method not in ("GET", "HEAD") and FROM_THE_PAGE not in request.headers:
+            raise Problem(403, "a request with no token must have the header `X-Requested-With`")
+        return user
+
+
+def problem_for(error: Exception) -> Problem:
+    """What is wrong with the server goes to its log, and not to the caller."""
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, HTTPException):
+        return Problem(error.status_code, "there is no such route" if error.status_code == 404 else error.detail)
+    log = logging.getLogger("dsl2graph")
+    if isinstance(error, SetupError | WorkflowError):
+        log.error("%s", printable(str(error)))
+        return Problem(503, "the server cannot do this now; its log says why")
+    log.error("A request failed.", exc_info=error)
+    return Problem(500, "the server failed; its log says why")
+
+
+async def session(request: Request) -> Response:
+    """For the page: who is signed in (GET), signing in with a token (POST), and signing out (DELETE)."""
+    name, path = _cookie_name(request), request.scope.get("root_path") or "/"
+    if request.method == "DELETE":
+        (response := as_json({})).delete_cookie(name, path)
+        return response
+    user: User | None = user_of(request)
+    if request.method == "POST":
+        token = str((await body_of(request, ["token"])).get("token")).strip()
+        user = request.scope["dsl2graph.users"].with_token(token)
+    if not user:
+        raise Problem(401, "no user has this token" if request.method == "POST" else "nobody is signed in", "token")
+    response = as_json({"name": user.name, "roles": user.roles, "is_staff": user.is_staff})
+    if request.method == "POST":
+        is_secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
+        options = {"path": path, "secure": is_secure, "httponly": True, "samesite": "strict"}
+        response.set_cookie(name, cookie_for(token), COOKIE_SECONDS, **options)  # type: ignore[arg-type]
+    return response
+
+
+def _cookie_name(request: Request) -> str:
+    """Cookies know no ports, and two servers may run on one machine."""
+    port = request.headers.get("host", "").rpartition(":")[2]
+    return f"dsl2graph-{port}" if port.isascii() and port.isdecimal() else "dsl2graph"
+
+
+def _check_size(size: int, most: int) -> None:
+    if size > most:
+        raise Problem(413, f"the body is larger than the limit of {most / 1e6:g} MB")

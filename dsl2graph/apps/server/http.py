@@ -1,0 +1,124 @@
+"""Reading a request and writing a response, with errors that name the field and the cause."""
+
+import json
+import math
+import re
+from collections.abc import AsyncIterator, Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from dsl2graph.core import limits
+from dsl2graph.core.values import Mismatch, settled
+from dsl2graph.errors import suggest
+
+if TYPE_CHECKING:
+    from dsl2graph.apps.server.service import Service
+    from dsl2graph.apps.server.users import User
+
+LONGEST_WAIT = 600  # seconds
+CODES = {
+    400: "bad_request",
+    401: "not_signed_in",
+    403: "forbidden",
+    404: "not_found",
+    405: "method_not_allowed",
+    409: "conflict",
+    413: "too_large",
+    422: "does_not_fit",
+    429: "too_many",
+    500: "server_error",
+    503: "unavailable",
+}
+
+
+class Problem(Exception):
+    """Its message is fit for any caller: it has no prompt, path or traceback."""
+
+    def __init__(self, status: int, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.message, self.field = status, message, field
+
+    @classmethod
+    def unfit(cls, reason: str, within: str) -> "Problem":
+        """`reason` is a `Mismatch`'s, whose lines each start with their field's name, where they have one."""
+        named = re.match(r"(?:item \d+ of )*`([^`]*)`", reason)
+        return cls(422, reason, f"{within}.{named[1]}" if named else within)
+
+    def as_data(self) -> dict[str, Any]:
+        return {"error": {"code": CODES[self.status], "message": self.message, "field": self.field}}
+
+    def response(self, headers: Mapping[str, str] | None = None) -> Response:
+        own = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+        return as_json(self.as_data(), self.status, {**own.get(self.status, {}), **(headers or {})})
+
+
+def as_json(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(json_text(value), status, headers, media_type="application/json")
+
+
+def json_text(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def event(data: Any, name: str = "", event_id: str = "") -> bytes:
+    """One server-sent event. JSON has no line breaks, so the data is one line."""
+    head = "".join(f"{key}: {value}\n" for key, value in (("event", name), ("id", event_id)) if value)
+    return b"%sdata: %s\n\n" % (head.encode(), json_text(data))
+
+
+KEEP_ALIVE = b": still here\n\n"
+
+
+def event_stream(events: AsyncIterator[bytes]) -> Response:
+    return StreamingResponse(events, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+
+
+def service_of(request: Request) -> "Service":
+    service: Service = request.scope["dsl2graph.service"]
+    return service
+
+
+def user_of(request: Request) -> "User":
+    user: User = request.scope["dsl2graph.user"]
+    return user
+
+
+async def body_of(request: Request, keys: Collection[str] | None) -> dict[str, Any]:
+    """A JSON object with only these keys, or with any if they are None. No body is an empty one."""
+    try:
+        body = json.loads(await request.body() or b"{}", parse_constant=_not_a_number, parse_float=_finite)
+        body = settled(body, limits.NESTING + 2)
+    except (ValueError, RecursionError) as error:
+        cause = str(error) if isinstance(error, Mismatch | json.JSONDecodeError) else "it cannot be read"
+        raise Problem(400, f"the body must be JSON, in UTF-8: {cause}") from None
+    if not isinstance(body, dict):
+        raise Problem(400, "the body must be a JSON object")
+    for key in body.keys() - keys if keys is not None else ():
+        raise Problem(422, f"the body has no `{key[:100]}`; {suggest(key, keys or ())}".removesuffix("; "), key[:100])
+    return body
+
+
+def number_in(request: Request, name: str, most: int, default: float = 0, whole: bool = False) -> float:
+    """From the query."""
+    if (text := request.query_params.get(name)) is None:
+        return default
+    try:
+        if 0 <= (number := int(text) if whole else float(text)) <= most:
+            return number
+    except ValueError:
+        pass
+    raise Problem(422, f"`{name}` must be a {'whole ' * whole}number from 0 to {most}", name)
+
+
+def wait_of(request: Request) -> float:
+    return number_in(request, "wait", LONGEST_WAIT)
+
+
+def _not_a_number(text: str) -> float:
+    raise Mismatch(f"{text} is not a number")
+
+
+def _finite(text: str) -> float:
+    return number if math.isfinite(number := float(text)) else _not_a_number(text[:20])

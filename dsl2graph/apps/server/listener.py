@@ -1,0 +1,48 @@
+"""Serving an `App` on a port, until a signal says to drain."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from dsl2graph.apps.server.app import App
+from dsl2graph.apps.server.service import DRAIN_SECONDS
+from dsl2graph.errors import SetupError
+
+BACKLOG = 2048
+GOODBYE_SECONDS = 2  # for the last responses, once every run has stopped
+
+
+class Listener(uvicorn.Server):
+    """Listens from the moment it is made. Its access log is off, since an address may hold a name."""
+
+    def __init__(self, app: App, host: str, port: int, drain_seconds: float = DRAIN_SECONDS) -> None:
+        options = {"log_config": None, "access_log": False, "ws": "none", "timeout_graceful_shutdown": GOODBYE_SECONDS}
+        super().__init__(uvicorn.Config(app, **options))  # type: ignore[arg-type]
+        self._app, self._drain_seconds = app, drain_seconds
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self.socket = socket.create_server((host, port), family=family, backlog=BACKLOG)
+        except (OSError, OverflowError) as error:
+            raise SetupError(f"cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}") from None
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.port: int = self.socket.getsockname()[1]
+
+    def listen(self) -> None:
+        """Until `stop`."""
+        self.run([self.socket])
+
+    def stop(self) -> None:
+        """Safe on any thread, and in a signal handler."""
+        self.should_exit = True
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The command takes them itself."""
+        yield
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Requests are still answered while it drains, so that a load balancer learns why."""
+        await self._app.service.drain(self._drain_seconds)
+        await super().shutdown(sockets)

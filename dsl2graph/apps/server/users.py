@@ -1,0 +1,68 @@
+"""Who is asking, and what they may see and do."""
+
+import hmac
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+
+from dsl2graph.core.chat import STAFF
+from dsl2graph.core.settings.server import UserEntry
+from dsl2graph.errors import SetupError
+from dsl2graph.runs.run import Question, Run
+from dsl2graph.runs.store.waits import recipient
+from dsl2graph.tools.secrets import Secrets
+
+SHORTEST_TOKEN = 16
+
+
+@dataclass(frozen=True)
+class User:
+    name: str | None  # None for the holder of the one token of a server with no users, who may do everything
+    roles: tuple[str, ...] = ()
+
+    @property
+    def is_staff(self) -> bool:
+        return self.name is None or STAFF in self.roles
+
+    @property
+    def recipients(self) -> list[str]:
+        """As the store has them."""
+        return [json.dumps(each) for each in (self.name, *self.roles)]
+
+    def may_see(self, run: Run) -> bool:
+        return self.is_staff or run.user == self.name
+
+    def may_answer(self, run: Run, question: Question) -> bool:
+        return self.name is None or recipient(question.to, run.user) in self.recipients
+
+
+class Users:
+    def __init__(self, entries: Mapping[str, UserEntry], only_token: str | None = None) -> None:
+        tokens = {
+            User(name, each.roles): Secrets().fill(each.token, f"the user `{name}`") for name, each in entries.items()
+        }
+        if not tokens and only_token is None:
+            raise SetupError("the server needs users under [tool.dsl2graph.users], or a `token` that may do everything")
+        tokens = tokens or {User(None): str(only_token)}
+        for user, token in tokens.items():
+            if len(token) < SHORTEST_TOKEN or not (token.isascii() and token.isprintable()):
+                whose = f"the token of `{user.name}`" if user.name else "the token"
+                raise SetupError(f"{whose} must have at least {SHORTEST_TOKEN} characters, all of them ASCII")
+        if len(set(tokens.values())) < len(tokens):
+            raise SetupError("two users have the same token; give each their own")
+        self._by_cookie = [(cookie_for(token), user) for user, token in tokens.items()]
+
+    def with_token(self, token: str) -> User | None:
+        return self.with_cookie(cookie_for(token))
+
+    def with_cookie(self, cookie: str) -> User | None:
+        """Every user is compared, each in constant time."""
+        given = cookie.encode(errors="replace")
+        found = [user for own, user in self._by_cookie if hmac.compare_digest(own.encode(), given)]
+        return found[0] if found else None
+
+
+def cookie_for(token: str) -> str:
+    """A browser holds this and not the token. It works on every server of a project, until the token is changed."""
+    return hmac.new(token.encode(errors="replace"), b"dsl2graph cookie", sha256).hexdigest()

@@ -1,0 +1,66 @@
+"""What each user is shown. Staff see a run whole. Its owner sees how it goes and what it gave, but no prompt, draft or
+error's text, which are the workflow's insides. Somebody who is only asked a question sees that question.
+"""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from dsl2graph.apps.server.users import User
+from dsl2graph.core.events import StepEvent
+from dsl2graph.runs.run import Question, Run
+from dsl2graph.workflow import Workflow
+
+_HIDDEN: dict[str, Any] = dict.fromkeys(["prompt", "params", "output", "attachments", "warnings", "arm"])
+_FAILED_STEP = re.compile(r"step `([^`]*)`")
+
+
+def workflow_view(workflow: Workflow) -> dict[str, Any]:
+    flow = workflow.flow
+    about = {"id": flow.id, "name": flow.name, "description": flow.description, "is_chat": flow.is_chat}
+    return about | {"inputs": flow.inputs, "schedule": flow.schedule and flow.schedule.cron}
+
+
+def summary_view(run: Run, user: User) -> dict[str, Any]:
+    if not user.may_see(run):
+        own = [question_view(run, each, user) for each in run.questions if user.may_answer(run, each)]
+        return {"id": run.id, "workflow": run.workflow, "status": run.status, "questions": own}
+    questions = [question_view(run, each, user) for each in run.questions]
+    return run.summary() | {"questions": questions, "error": error_view(run, user)}
+
+
+def run_view(run: Run, user: User, with_history: bool = False) -> dict[str, Any]:
+    """`run` must have its details."""
+    view = summary_view(run, user)
+    if user.may_see(run):
+        view |= {"inputs": run.inputs, "outputs": run.outputs}
+    if with_history and user.may_see(run):
+        view["history"] = [vars(event_view(each, user)) for each in run.history]
+        view["notices"] = [vars(each) for each in run.notices] if user.is_staff else []
+    return view
+
+
+def question_view(run: Run, question: Question, user: User) -> dict[str, Any]:
+    can_answer = user.may_answer(run, question)
+    if not can_answer and not user.is_staff:
+        question = replace(question, prompt="", options=None, schema=None, error=None, notify=[])
+    return vars(question) | {"can_answer": can_answer}
+
+
+def event_view(event: StepEvent, user: User) -> StepEvent:
+    if user.is_staff:
+        return event
+    return replace(
+        event,
+        **_HIDDEN,
+        error=event.error and "it failed",
+        tool_calls=[{"name": call["name"], "ok": call["ok"]} for call in event.tool_calls],
+        activity=event.activity and event.activity | {"retrying": event.activity["retrying"] and "it failed"},
+    )
+
+
+def error_view(run: Run, user: User) -> str | None:
+    if user.is_staff or not run.error:
+        return run.error
+    step = _FAILED_STEP.search(run.error)
+    return f"the run stopped at step `{step[1]}`" if step else "the run stopped before its end"
