@@ -231,7 +231,8 @@ def _conform_fields(value: dict[str, Any], schema: Schema, name: str) -> dict[st
     fields, fitted, problems = schema["properties"], {}, []
     unknown = {key: item for key, item in value.items() if key not in fields}
     if schema.get("additionalProperties") is False:
-        problems += [f"`{key}` is not one of {name}; {suggest(key, fields)}".removesuffix("; ") for key in unknown]
+        named = [key[:100] for key in list(unknown)[:20]]  # a hint is slow to find, and a caller may send a million
+        problems += [f"`{key}` is not one of {name}; {suggest(key, fields)}".removesuffix("; ") for key in named]
     for key, field in fields.items():
         is_left_out = key not in value or (value[key] is None and may_be_left_out(key, schema))
         if not is_left_out:

@@ -1,15 +1,19 @@
 """Starting, following and answering runs over HTTP."""
 
 import json
+import select
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from dsl2graph.apps.server import bodies, catalog
 from tests.doubles import World
-from tests.server.conftest import ASK, WORKFLOWS, events_in, flow
+from tests.server.conftest import ASK, TOKENS, WORKFLOWS, events_in, flow
 
 
 def start(client, workflow, wait=10, headers=None, **inputs):
@@ -198,3 +202,114 @@ def test_a_cookie_works_only_from_the_page(serve):
     assert [start(browser, "double", headers=each, n=1).status_code for each in (None, page)] == [403, 200]
     browser.delete("/session", headers=page)
     assert browser.get("/runs").status_code == 401 and browser.get("/healthz").status_code == 200
+
+
+def opened(stack, served, line, length=0):
+    """A connection on which ana has sent the head of a request."""
+    connection = stack.enter_context(socket.create_connection(("127.0.0.1", served.listener.port), timeout=20))
+    head = f"{line} HTTP/1.1\r\nHost: here\r\nAuthorization: Bearer {TOKENS['ana']}\r\nContent-Length: {length}\r\n\r\n"
+    connection.sendall(head.encode())
+    return connection
+
+
+def status_on(connection):
+    return int(connection.recv(12)[9:])
+
+
+def test_requests_that_come_together_cannot_pass_the_limit_on_streams(serve):
+    served = serve([flow("w", {"id": "p", "wait": "50s"})], "server.streams_per_user = 1")
+    run = start(served.ana, "w", wait=0).json()
+    with ExitStack() as stack:
+        late = opened(stack, served, "POST /workflows/w/runs?wait=40", 2)
+        streams = [opened(stack, served, f"GET /runs/{run['id']}/events") for _ in range(20)]
+        assert sorted(map(status_on, streams)) == [200] + [429] * 19
+        late.sendall(b"{}")
+        assert status_on(late) == 202
+        assert served.ana.delete("/workflows/w/conversations/c").status_code == 429
+    until(lambda: served.ana.delete("/workflows/w/conversations/c").status_code == 404)
+
+
+def test_bodies_cannot_be_slow_or_pile_up(serve, monkeypatch):
+    monkeypatch.setattr(bodies, "LARGEST_AT_ONCE", 1)
+    served = serve(settings="server.body_megabytes = 1")
+    with ExitStack() as stack:
+        both = [opened(stack, served, "POST /workflows/double/runs", 900_000) for _ in range(2)]
+        for connection in both:
+            connection.sendall(b" " * 600_000)
+        assert status_on(select.select(both, [], [], 20)[0][0]) == 429
+        assert start(served.ana, "double", n=1).status_code == 200
+        monkeypatch.setattr(bodies, "GRACE_SECONDS", 0.1)
+        assert status_on(opened(stack, served, "POST /workflows/double/runs", 10)) == 408
+
+
+def test_messages_that_wait_for_one_conversation_count_as_runs(serve):
+    go_on = threading.Event()
+
+    def slow() -> str:
+        return str(go_on.wait(20))
+
+    chat = flow("w", {"id": "s", "tool": "slow", "store_to": "reply"}, chat=True)
+    ana = serve([chat], "server.runs_per_user = 2", tools=[slow]).ana
+    with ThreadPoolExecutor(3) as threads:
+        sent = [threads.submit(ana.post, "/workflows/w/conversations/c/messages", json={"message": "a"}) for _ in "123"]
+        until(lambda: any(each.done() for each in sent))
+        go_on.set()
+    assert sorted(each.result().status_code for each in sent) == [200, 200, 429]
+    refused = ana.post("/workflows/w/conversations/%00/messages", json={"message": "a"})
+    assert refused.json()["error"]["field"] == "name"
+
+
+def test_a_flood_of_unknown_inputs_gets_a_short_error(serve):
+    response = start(serve().ana, "double", **{f"key{number}": 1 for number in range(50_000)})
+    assert response.status_code == 422 and len(response.text) < 5000
+
+
+def test_a_stream_that_is_taken_up_again_has_a_step_that_failed_and_then_went_on(serve):
+    loop = {
+        "id": "each",
+        "type": "loop",
+        "over": [1],
+        "body": [{"id": "s", "tool": "flaky", "params": {"failures": 1}}],
+    }
+    sam = serve([flow("w", loop)], tools=World().tools).sam
+    path = f"/runs/{start(sam, 'w').json()['id']}"
+    events = list(events_in(sam.get(f"{path}/events")))
+    sam.post(f"{path}/resume?wait=10")
+    history = sam.get(path).json()["history"]
+    events += events_in(sam.get(f"{path}/events", headers={"Last-Event-ID": events[-1][1]}))
+    statuses = {data["number"]: data["status"] for name, _, data in events if name == "step"}
+    assert list(statuses.values()) == [each["status"] for each in history] == ["completed", "failed", "completed"]
+
+
+def test_the_catalog_follows_prompts_sub_workflows_ids_and_settings(serve, monkeypatch, caplog):
+    def write(name, *nodes, **keys):
+        Path(f"{name}.json").write_text(json.dumps(flow(Path(name).name, *nodes, **keys)))
+
+    def result(workflow):
+        return str(start(sam, workflow).json().get("outputs"))
+
+    monkeypatch.setattr(catalog, "RETRY_SECONDS", 0.8)
+    for folder in ("prompts", "output"):
+        Path(folder).mkdir()
+    write("output/written", {"id": "s", "value": 1})
+    Path("prompts/a.md").write_text("first")
+    inner, outer = {"id": "s", "prompt_file": "prompts/a.md"}, {"id": "s", "workflow": "a.json"}
+    sam = serve([flow("a", inner), flow("b", outer)], model="offline").sam
+    assert start(sam, "written").status_code == 404
+    Path("prompts/a.md").write_text("second")
+    until(lambda: "second" in result("b"))
+    write("a", inner | {"prompt_file": "prompts/b.md"})
+    until(lambda: "b.md" in caplog.text)
+    assert "second" in result("b")
+    Path("prompts/b.md").write_text("third")
+    until(lambda: "third" in result("b"))
+    write("a", {"id": "s", "value": "was a"}, id="b")
+    until(lambda: "both have the id" in caplog.text)
+    write("b", {"id": "s", "value": "was b"}, id="a")
+    until(lambda: "was a" in result("b") and "was b" in result("a"))
+    settings = Path("pyproject.toml").read_text()
+    Path("pyproject.toml").write_text(f"{settings}\n[")
+    refused = start(sam, "a")
+    assert refused.status_code == 503 and "pyproject" not in refused.text and "pyproject" in caplog.text
+    Path("pyproject.toml").write_text(settings)
+    assert "was b" in result("a")

@@ -2,11 +2,13 @@
 
 app.py          puts it together
 guard.py        signs a request in, and holds what is true of every response
+bodies.py       limits what a request may send
 users.py        who may see and do what
 catalog.py      the workflows, which follow their files
 service.py      drives runs apart from the requests that start them, and wakes what is due
 followers.py    tells streams and waiting requests when a run changes
 runs_api.py, chat_api.py, event_stream.py, views.py      the routes, and what they show each user
+openapi.py, schemas.py      describe those routes
 """
 
 from dsl2graph.core.extras import require_extra

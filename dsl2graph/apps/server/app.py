@@ -15,6 +15,7 @@ from dsl2graph.apps.server import chat_api, pages, runs_api
 from dsl2graph.apps.server.catalog import Catalog
 from dsl2graph.apps.server.guard import Guard, session
 from dsl2graph.apps.server.http import Problem, as_json, service_of
+from dsl2graph.apps.server.openapi import openapi
 from dsl2graph.apps.server.service import Service
 from dsl2graph.apps.server.users import Users
 from dsl2graph.core.settings import Project
@@ -29,7 +30,9 @@ class App:
     def __init__(self, service: Service, users: Users, routes: Sequence[BaseRoute]) -> None:
         self.service = service
         own = [Route("/healthz", _health), Route("/session", session, methods=["GET", "POST", "DELETE"])]
+        own.append(Route("/openapi.json", openapi))
         router = Router([*own, *runs_api.ROUTES, *chat_api.ROUTES, *routes], False, lifespan=self.lifespan)
+        self.routes = router.routes
         self._guard = Guard(router, service, users, PUBLIC)
 
     @asynccontextmanager

@@ -2,8 +2,9 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,15 @@ from dsl2graph.workflow import Workflow, read
 
 Stamps = dict[str, tuple[int, int] | None]  # by file, its time of change and its size
 
+RETRY_SECONDS = 3.0  # what mends a file may be anywhere: in the settings, a tool's module or a new prompt file
+OUTPUT_FOLDER = "output"  # what runs write there may have come from a caller, so it is never served
+
 
 @dataclass(frozen=True)
 class _File:
     stamps: Stamps  # of all that went into the latest try
     workflow: Workflow | None  # the last version that was good
+    problem: Exception | None = None  # of the latest try
 
 
 class Catalog:
@@ -26,6 +31,7 @@ class Catalog:
     def __init__(self, paths: Sequence[Path], check: Callable[[Workflow], Any]) -> None:
         self._paths, self._check = paths, check
         self._files: dict[Path, _File] = {}
+        self._next_retry = 0.0
         self.by_id: dict[str, Workflow] = {}
         for path in paths:
             if not path.exists():
@@ -40,36 +46,51 @@ class Catalog:
             logging.getLogger("dsl2graph").warning("An edit is not picked up:\n%s", printable(str(problem)))
 
     def _read(self) -> list[Exception]:
-        problems: list[Exception] = []
-        files: dict[Path, _File] = {}
-        owners = {file.workflow.id: path for path, file in self._files.items() if file.workflow and path.exists()}
-        for path in dict.fromkeys(self._found()):
-            known = self._files.get(path)
-            if known and _stamps(known.stamps) == known.stamps:
-                files[path] = known
-                continue
-            stamps, workflow = _stamps([str(path), *(known.stamps if known else ())]), read(path)
-            try:
-                workflow.require_valid()
-                stamps = _stamps(workflow.texts()) | stamps
-                if (other := owners.setdefault(workflow.id, path)) != path:
-                    stamps |= _stamps([str(other)])
-                    raise SetupError(f"`{path}` and `{other}` both have the id `{workflow.id}`")
-                self._check(workflow)
-                files[path] = _File(stamps, workflow)
-            except (WorkflowError, SetupError) as problem:
-                problems.append(problem)
-                named = [each.file for each in getattr(problem, "diagnostics", ())]
-                files[path] = _File(_stamps([*named, str(path.parent)]) | stamps, known.workflow if known else None)
+        """The problems that are new."""
+        before = self._files
+        if is_retry := time.monotonic() >= self._next_retry:  # all at once, so that two files can swap their ids
+            self._next_retry = time.monotonic() + RETRY_SECONDS
+        files = {path: self._current(path, is_retry) for path in dict.fromkeys(self._found())}
+        served = {path: file.workflow for path, file in before.items() if file.workflow}
+        while clash := _clash(files, served):
+            path, problem = clash
+            files[path] = replace(files[path], workflow=served.get(path), problem=problem)
         self._files = files
         self.by_id = {file.workflow.id: file.workflow for file in files.values() if file.workflow}
-        return problems
+        told = {str(file.problem) for file in before.values()}
+        return [file.problem for file in files.values() if file.problem and str(file.problem) not in told]
+
+    def _current(self, path: Path, is_retry: bool) -> _File:
+        known = self._files.get(path)
+        if known and _stamps(known.stamps) == known.stamps and not (known.problem and is_retry):
+            return known
+        stamps, workflow = _stamps([str(path), *(known.stamps if known else ())]), read(path)
+        try:
+            workflow.require_valid()
+            stamps = _stamps(workflow.texts()) | stamps
+            self._check(workflow)
+        except (WorkflowError, SetupError) as problem:
+            return _File(stamps, known.workflow if known else None, problem)
+        return _File(stamps, workflow)
 
     def _found(self) -> Iterator[Path]:
         for path in self._paths:
-            yield from workflow_files(path) if path.is_dir() else [path]
+            if path.is_dir():
+                yield from (each for each in workflow_files(path) if OUTPUT_FOLDER not in each.relative_to(path).parts)
+            else:
+                yield path
         # A file that is half written may not look like a workflow for a moment.
         yield from (path for path in self._files if path.exists())
+
+
+def _clash(files: dict[Path, _File], served: dict[Path, Workflow]) -> tuple[Path, SetupError] | None:
+    """A file that wants the id of another. One that has been serving under an id keeps it."""
+    ids = {path: file.workflow.id for path, file in files.items() if file.workflow}
+    owners = {each: path for path, each in ids.items() if path in served and served[path].id == each}
+    for path, each in ids.items():
+        if (other := owners.setdefault(each, path)) != path:
+            return path, SetupError(f"`{path}` and `{other}` both have the id `{each}`")
+    return None
 
 
 def _stamps(files: Iterable[str]) -> Stamps:

@@ -30,6 +30,7 @@ from dsl2graph.apps.server.views import run_view, summary_view
 from dsl2graph.core.tokens import Token
 from dsl2graph.errors import InputError
 from dsl2graph.runs.run import Run
+from dsl2graph.runs.turn import checked_name
 from dsl2graph.workflow import Workflow
 
 
@@ -75,7 +76,8 @@ async def conversation(request: Request) -> Response:
     key = request.path_params["workflow"], request.path_params["name"], user.name
     try:
         if request.method == "DELETE":
-            await runner.adelete_conversation(*key)
+            with service_of(request).stream_of(user):  # it waits for the turns ahead
+                await runner.adelete_conversation(*key)
             return Response(status_code=204)
         found = await runner.aconversation(*key)
     except InputError:
@@ -89,6 +91,10 @@ async def message(request: Request) -> Response:
     service, user = service_of(request), user_of(request)
     workflow, body = service.workflow(request.path_params["workflow"]), await body_of(request, MESSAGE_KEYS)
     text, name = body.pop("message", None), request.path_params["name"]
+    try:
+        checked_name(name, "name")
+    except InputError as error:
+        raise Problem(422, str(error), "name") from None
     if "text/event-stream" not in request.headers.get("accept", ""):
         service.check_room_for_stream(user)
         run = await service.after(user, await service.chat(user, workflow, text, name, None, **body), LONGEST_WAIT)

@@ -9,7 +9,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dsl2graph.apps.server.http import Problem, as_json, body_of, user_of
+from dsl2graph.apps.server.bodies import Bodies
+from dsl2graph.apps.server.http import Problem, as_json, body_of, root_of, user_of
 from dsl2graph.apps.server.service import Service
 from dsl2graph.apps.server.users import User, Users, cookie_for
 from dsl2graph.errors import SetupError, WorkflowError, printable
@@ -25,7 +26,6 @@ HEADERS = {
 # No other site can send a header of its own choosing, since the server allows none to.
 FROM_THE_PAGE = "x-requested-with"
 COOKIE_SECONDS = 90 * 24 * 3600
-SIGN_IN_BYTES = 10_000  # of a body, from somebody who is not signed in
 
 
 class Guard:
@@ -33,12 +33,15 @@ class Guard:
 
     def __init__(self, app: ASGIApp, service: Service, users: Users, public: Collection[str]) -> None:
         self._app, self._service, self._users = app, service, users
+        self._bodies = Bodies(service.limits.body_megabytes * 1_000_000)
         self._public, self._public_folders = public, tuple(each[:-1] for each in public if each.endswith("/*"))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":  # no route has one, and it would pass without signing in
+            return await send({"type": "websocket.close"})
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        has_answered, size = False, 0
+        has_answered = False
 
         async def send_with_headers(message: Message) -> None:
             nonlocal has_answered
@@ -47,26 +50,18 @@ class Guard:
                 MutableHeaders(scope=message).update(HEADERS)
             await send(message)
 
-        async def receive_within_limit() -> Message:
-            nonlocal size
-            message = await receive()
-            _check_size(size := size + len(message.get("body", b"")), most)
-            return message
-
         try:
             await self._service.start()  # an application that mounts this one gives it no lifespan
-            request = Request(scope)
+            request = Request(scope, receive)
             user = self._user(request)
-            most = self._service.limits.body_megabytes * 1_000_000 if user else SIGN_IN_BYTES
-            if (length := request.headers.get("content-length", "")).isdecimal():
-                _check_size(int(length[:20]), most)
             scope = {
                 **scope,
                 "dsl2graph.service": self._service,
                 "dsl2graph.users": self._users,
                 "dsl2graph.user": user,
             }
-            return await self._app(scope, receive_within_limit, send_with_headers)
+            with self._bodies.within_limits(request, user) as receive_within_limits:
+                return await self._app(scope, receive_within_limits, send_with_headers)
         except ClientDisconnect:
             return None
         except Exception as error:
@@ -80,7 +75,7 @@ class Guard:
         if is_bearer := scheme.lower() == "bearer":
             user = self._users.with_token(token.strip())
         else:
-            user = self._users.with_cookie(request.cookies.get(_cookie_name(request), ""))
+            user = self._users.with_cookie(request.cookies.get(cookie_name(request), ""))
         path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
         if not user and path not in self._public and not path.startswith(self._public_folders):
             raise Problem(401, "send a user's token, as in `Authorization: Bearer TOKEN`")
@@ -105,7 +100,7 @@ def problem_for(error: Exception) -> Problem:
 
 async def session(request: Request) -> Response:
     """For the page: who is signed in (GET), signing in with a token (POST), and signing out (DELETE)."""
-    name, path = _cookie_name(request), request.scope.get("root_path") or "/"
+    name, path = cookie_name(request), root_of(request) or "/"
     if request.method == "DELETE":
         (response := as_json({})).delete_cookie(name, path)
         return response
@@ -117,18 +112,13 @@ async def session(request: Request) -> Response:
         raise Problem(401, "no user has this token" if request.method == "POST" else "nobody is signed in", "token")
     response = as_json({"name": user.name, "roles": user.roles, "is_staff": user.is_staff})
     if request.method == "POST":
-        is_secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
+        is_secure = "https" in (request.scope.get("scheme"), request.headers.get("x-forwarded-proto"))
         options = {"path": path, "secure": is_secure, "httponly": True, "samesite": "strict"}
         response.set_cookie(name, cookie_for(token), COOKIE_SECONDS, **options)  # type: ignore[arg-type]
     return response
 
 
-def _cookie_name(request: Request) -> str:
+def cookie_name(request: Request) -> str:
     """Cookies know no ports, and two servers may run on one machine."""
     port = request.headers.get("host", "").rpartition(":")[2]
     return f"dsl2graph-{port}" if port.isascii() and port.isdecimal() else "dsl2graph"
-
-
-def _check_size(size: int, most: int) -> None:
-    if size > most:
-        raise Problem(413, f"the body is larger than the limit of {most / 1e6:g} MB")

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import AsyncIterator, Collection, Mapping
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
@@ -24,6 +25,7 @@ CODES = {
     403: "forbidden",
     404: "not_found",
     405: "method_not_allowed",
+    408: "too_slow",
     409: "conflict",
     413: "too_large",
     422: "does_not_fit",
@@ -51,6 +53,7 @@ class Problem(Exception):
 
     def response(self, headers: Mapping[str, str] | None = None) -> Response:
         own = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+        own[408] = {"Connection": "close"}
         return as_json(self.as_data(), self.status, {**own.get(self.status, {}), **(headers or {})})
 
 
@@ -85,6 +88,11 @@ def user_of(request: Request) -> "User":
     return user
 
 
+def root_of(request: Request) -> str:
+    """Where the application is mounted, fit for a header."""
+    return quote(request.scope.get("root_path", ""))
+
+
 async def body_of(request: Request, keys: Collection[str] | None) -> dict[str, Any]:
     """A JSON object with only these keys, or with any if they are None. No body is an empty one."""
     try:
@@ -96,7 +104,9 @@ async def body_of(request: Request, keys: Collection[str] | None) -> dict[str, A
     if not isinstance(body, dict):
         raise Problem(400, "the body must be a JSON object")
     for key in body.keys() - keys if keys is not None else ():
-        raise Problem(422, f"the body has no `{key[:100]}`; {suggest(key, keys or ())}".removesuffix("; "), key[:100])
+        raise Problem(
+            422, f"the body has no `{key[:100]}`; {suggest(key[:100], keys or ())}".removesuffix("; "), key[:100]
+        )
     return body
 
 

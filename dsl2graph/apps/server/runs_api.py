@@ -9,7 +9,7 @@ from starlette.routing import Route
 
 from dsl2graph.apps.server.event_stream import events
 from dsl2graph.apps.server.followers import is_under_way
-from dsl2graph.apps.server.http import Problem, as_json, body_of, number_in, service_of, user_of, wait_of
+from dsl2graph.apps.server.http import Problem, as_json, body_of, number_in, root_of, service_of, user_of, wait_of
 from dsl2graph.apps.server.service import no_such_run
 from dsl2graph.apps.server.views import event_view, question_view, run_view, summary_view, workflow_view
 from dsl2graph.core import clock
@@ -112,7 +112,7 @@ async def cancel(request: Request) -> Response:
 
 async def _after(request: Request, run: Run, wait: float) -> Response:
     run = await service_of(request).after(user_of(request), run, wait)
-    location = {"Location": f"{request.scope.get('root_path', '')}/runs/{run.id}"}
+    location = {"Location": f"{root_of(request)}/runs/{run.id}"}
     return as_json(run_view(run, user_of(request)), 202 if is_under_way(run) else 200, location)
 
 

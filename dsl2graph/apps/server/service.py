@@ -183,7 +183,7 @@ class Service:
 
     async def after(self, user: User, run: Run, seconds: float) -> Run:
         """The run as soon as it ends or waits, or as it is when the time is up."""
-        if not seconds or not is_under_way(run):
+        if not seconds or not is_under_way(run) or not self._has_room(user):  # others may have taken it meanwhile
             return run
         with self.stream_of(user), suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -200,13 +200,17 @@ class Service:
         except InputError:
             raise no_such_run() from None
 
+    def _has_room(self, user: User) -> bool:
+        return self._streams[user.name] < self.limits.streams_per_user and self._streams.total() < self.limits.streams
+
     def check_room_for_stream(self, user: User) -> None:
-        if self._streams[user.name] >= self.limits.streams_per_user or self._streams.total() >= self.limits.streams:
+        if not self._has_room(user):
             raise Problem(429, "too many streams and waiting requests are open")
 
     @contextmanager
     def stream_of(self, user: User) -> Iterator[None]:
-        """The caller has checked that there is room, before it started any run."""
+        """Raises Problem if there is no room."""
+        self.check_room_for_stream(user)
         self._streams[user.name] += 1
         try:
             yield

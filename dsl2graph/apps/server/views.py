@@ -8,6 +8,7 @@ from typing import Any
 
 from dsl2graph.apps.server.users import User
 from dsl2graph.core.events import StepEvent
+from dsl2graph.flow.steps import Flow
 from dsl2graph.runs.run import Question, Run
 from dsl2graph.workflow import Workflow
 
@@ -33,11 +34,24 @@ def run_view(run: Run, user: User, with_history: bool = False) -> dict[str, Any]
     """`run` must have its details."""
     view = summary_view(run, user)
     if user.may_see(run):
-        view |= {"inputs": run.inputs, "outputs": run.outputs}
+        view |= {"inputs": run.inputs, "outputs": _outputs_view(run, user)}
     if with_history and user.may_see(run):
         view["history"] = [vars(event_view(each, user)) for each in run.history]
         view["notices"] = [vars(each) for each in run.notices] if user.is_staff else []
     return view
+
+
+def output_names(flow: Flow, user: User) -> list[str]:
+    """A workflow that names no `outputs` gives all its variables, drafts among them. Only staff see those."""
+    if flow.outputs is not None:
+        return list(flow.outputs)
+    return [*(name for name in flow.variables if user.is_staff and not name.startswith("_")), "result"]
+
+
+def _outputs_view(run: Run, user: User) -> dict[str, Any] | None:
+    if user.is_staff or not run.outputs:
+        return run.outputs
+    return {name: run.outputs[name] for name in output_names(run.details.flow, user) if name in run.outputs}
 
 
 def question_view(run: Run, question: Question, user: User) -> dict[str, Any]:
@@ -54,6 +68,7 @@ def event_view(event: StepEvent, user: User) -> StepEvent:
         event,
         **_HIDDEN,
         error=event.error and "it failed",
+        progress=event.progress and event.progress | {"doing": "working"},  # it may name a file
         tool_calls=[{"name": call["name"], "ok": call["ok"]} for call in event.tool_calls],
         activity=event.activity and event.activity | {"retrying": event.activity["retrying"] and "it failed"},
     )

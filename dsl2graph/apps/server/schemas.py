@@ -1,0 +1,85 @@
+"""What views.py shows, as JSON Schema. The types of the fields come from the dataclasses that hold them."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, get_type_hints
+
+from pydantic import TypeAdapter
+
+from dsl2graph.apps.server.http import CODES
+from dsl2graph.apps.server.users import User
+from dsl2graph.core.events import StepEvent
+from dsl2graph.core.values import Schema, allows_null
+from dsl2graph.runs.conversation import Conversation
+from dsl2graph.runs.run import Details, Exchange, Run
+
+PLACE = "#/components/schemas/{model}"
+TEXT: Schema = {"type": "string"}
+ANY_OBJECT: Schema = {"type": "object"}
+TEXT_OR_NULL: Schema = {"type": ["string", "null"]}
+BOOLEAN: Schema = {"type": "boolean"}
+
+
+def named(name: str) -> Schema:
+    return {"$ref": PLACE.format(model=name)}
+
+
+def list_of(item: Schema) -> Schema:
+    return {"type": "array", "items": item}
+
+
+def object_of(fields: dict[str, Schema], required: Iterable[str] | None = None) -> Schema:
+    """Unless it is told which, all are required."""
+    return {"type": "object", "properties": fields, "required": list(fields if required is None else required)}
+
+
+def as_sent(schema: Schema) -> Schema:
+    """A workflow's inputs as a remote caller gives them: each file is an upload, whose default is not shown."""
+    if schema.get("format") == "file":
+        upload = {"anyOf": [named("Upload"), {"type": "null"}]} if allows_null(schema) else named("Upload")
+        return upload | {key: schema[key] for key in schema.keys() & {"description"}}
+    sent = dict(schema)
+    if "properties" in schema:
+        sent["properties"] = {name: as_sent(field) for name, field in schema["properties"].items()}
+    if "items" in schema:
+        sent["items"] = as_sent(schema["items"])
+    if sent.get("default", ...) is None and not allows_null(schema):  # it only says that the field may be left out
+        del sent["default"]
+    return sent
+
+
+@cache
+def shared_schemas() -> dict[str, Schema]:
+    schemas: dict[str, Schema] = {}
+
+    def of(kind: Any) -> Schema:
+        schema = TypeAdapter(kind).json_schema(ref_template=PLACE)
+        schemas.update(schema.pop("$defs", {}))
+        return schema
+
+    def fields(owner: type, names: Iterable[str]) -> dict[str, Schema]:
+        types = get_type_hints(owner) | {"wake_at": float | None}
+        return {name: of(types[name]) for name in names}
+
+    always = Run("", "", "running", 0, 0).summary()
+    run = fields(Run, [*always, "user", "conversation", "reply"]) | fields(Details, ["inputs", "outputs", "notices"])
+    run |= {"history": of(list[StepEvent]), "about": TEXT}
+    conversation = fields(Conversation, Conversation("", None, "", 0, NotImplemented).summary())
+    contents = {"exchanges": of(list[Exchange]), "waiting": list_of(named("Run"))}
+    schemas["Question"]["properties"]["can_answer"] = BOOLEAN
+    for schema in schemas.values():  # every field is sent, and a docstring is not for callers
+        schema["required"] = list(schema["properties"])
+        schema.pop("description", None)
+    question = schemas["Question"]["properties"] | {"run": TEXT, "workflow": TEXT, "user": TEXT_OR_NULL}
+    workflow = dict.fromkeys(["id", "name", "description"], TEXT)
+    error = object_of({"code": TEXT | {"enum": list(CODES.values())}, "message": TEXT, "field": TEXT_OR_NULL})
+    return schemas | {
+        "Run": object_of(run, always),
+        "AskedRun": object_of({name: run[name] for name in ("id", "workflow", "status", "questions")}),
+        "OpenQuestion": object_of(question),
+        "Conversation": object_of(conversation | contents, conversation),
+        "Workflow": object_of(workflow | {"is_chat": BOOLEAN, "inputs": ANY_OBJECT, "schedule": TEXT_OR_NULL}),
+        "User": object_of(fields(User, ["name", "roles"]) | {"is_staff": BOOLEAN}),
+        "Upload": object_of({"name": TEXT, "base64": TEXT | {"contentEncoding": "base64"}}, ["base64"]),
+        "Problem": object_of({"error": error}),
+    }
