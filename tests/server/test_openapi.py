@@ -41,6 +41,7 @@ def test_the_spec_has_every_route_and_each_workflows_own_types(serve):
     until(lambda: "/workflows/more/runs" in served.ana.get("/openapi.json").json()["paths"])
 
 
+@pytest.mark.filterwarnings("ignore:Do not use the `random` module")  # of schemathesis's own strategies
 def test_generated_requests_get_responses_that_fit_the_spec(database, serve):
     served = serve([*WORKFLOWS, SCAN], database=database, model="offline")
     served.sam.post("/workflows/bot/conversations/c/messages", json={"message": "hi"})

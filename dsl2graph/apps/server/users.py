@@ -51,9 +51,6 @@ class Users:
                 raise SetupError(f"{whose} must have at least {SHORTEST_TOKEN} characters, all of them ASCII")
         if len(set(tokens.values())) < len(tokens):
             raise SetupError("two users have the same token; give each their own")
-        # A question's `to` is a name or a role, so one word must not be both.
-        for name in sorted(entries.keys() & {STAFF, *(role for user in tokens for role in user.roles)}):
-            raise SetupError(f"`{name}` is a role, so it cannot be the name of a user too")
         self._by_cookie = [(cookie_for(token), user) for user, token in tokens.items()]
 
     def with_token(self, token: str) -> User | None:
