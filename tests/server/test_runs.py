@@ -313,3 +313,20 @@ def test_the_catalog_follows_prompts_sub_workflows_ids_and_settings(serve, monke
     assert refused.status_code == 503 and "pyproject" not in refused.text and "pyproject" in caplog.text
     Path("pyproject.toml").write_text(settings)
     assert "was b" in result("a")
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("w.json", "failed"),
+        ("a/New.YAML", "failed"),
+        ("p.md", "failed"),
+        ("output/x.json", "completed"),
+        ("x.md", "completed"),
+    ],
+)
+def test_a_run_cannot_change_what_is_served(serve, path, status):
+    Path("p.md").write_text("Hello")
+    writing = flow("w", {"id": "w", "tool": "file.write", "params": {"path": "{{ p }}", "content": "x"}}, inputs=["p"])
+    ana = serve([writing, flow("v", {"id": "v", "prompt_file": "p.md"})], model="offline").ana
+    assert start(ana, "w", p=path).json()["status"] == status

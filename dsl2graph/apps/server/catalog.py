@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from dsl2graph.errors import SetupError, WorkflowError, printable
+from dsl2graph.flow.build import SUFFIXES
 from dsl2graph.language.folders import workflow_files
+from dsl2graph.tools.builtin.workspace import SERVERS
 from dsl2graph.workflow import Workflow, read
 
 Stamps = dict[str, tuple[int, int] | None]  # by file, its time of change and its size
 
 RETRY_SECONDS = 3.0  # what mends a file may be anywhere: in the settings, a tool's module or a new prompt file
-OUTPUT_FOLDER = "output"  # what runs write there may have come from a caller, so it is never served
+FOR_RUNS = {"output", "data"}  # what runs write in these folders may have come from a caller, so it is never served
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,21 @@ class Catalog:
                 raise SetupError(f"there is no file or folder `{path}`")
         for problem in self._read():
             raise problem
+        SERVERS.add(self)
         if paths and not self.by_id:
             raise SetupError(f"there is no workflow in {', '.join(f'`{path}`' for path in paths)}")
 
     def refresh(self) -> None:
         for problem in self._read():
             logging.getLogger("dsl2graph").warning("An edit is not picked up:\n%s", printable(str(problem)))
+
+    def serves(self, place: Path) -> bool:
+        """Whether a file at this place is part of a workflow here, or could be taken for one."""
+        known = [file for each in self._files.values() for file in each.stamps]
+        if _key(place) in map(_key, known):
+            return True
+        inside = [_key(place).relative_to(_key(path)) for path in self._paths if _key(place).is_relative_to(_key(path))]
+        return place.suffix.lower() in SUFFIXES and not all(map(_is_for_runs, inside))
 
     def _read(self) -> list[Exception]:
         """The problems that are new."""
@@ -76,7 +87,7 @@ class Catalog:
     def _found(self) -> Iterator[Path]:
         for path in self._paths:
             if path.is_dir():
-                yield from (each for each in workflow_files(path) if OUTPUT_FOLDER not in each.relative_to(path).parts)
+                yield from (each for each in workflow_files(path) if not _is_for_runs(each.relative_to(path)))
             else:
                 yield path
         # A file that is half written may not look like a workflow for a moment.
@@ -91,6 +102,15 @@ def _clash(files: dict[Path, _File], served: dict[Path, Workflow]) -> tuple[Path
         if (other := owners.setdefault(each, path)) != path:
             return path, SetupError(f"`{path}` and `{other}` both have the id `{each}`")
     return None
+
+
+def _is_for_runs(inside: Path) -> bool:
+    return not FOR_RUNS.isdisjoint(part.casefold() for part in inside.parts)
+
+
+def _key(path: str | Path) -> Path:
+    """Some file systems ignore letter case."""
+    return Path(os.path.realpath(path).casefold())
 
 
 def _stamps(files: Iterable[str]) -> Stamps:

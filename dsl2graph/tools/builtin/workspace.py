@@ -8,7 +8,8 @@ import re
 import unicodedata
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, Protocol
+from weakref import WeakSet
 
 from dsl2graph.core import copies
 from dsl2graph.core.files import write_atomically
@@ -19,6 +20,13 @@ _PRIVATE = re.compile(rf"/({re.escape(STATE_FOLDER)}|\.git|\.ssh|\.aws|\.netrc)(
 _CODE = (".py", ".pyw", ".pyc", ".pyd", ".so", ".pth")
 # Windows reads these as another file: `a:b` is a stream of `a`, `a.` is `a`, and `nul.txt` is a device.
 _ALIAS = r"(?i)[:\x00-\x1f]|[. ]$|^(con|prn|aux|nul|com[1-9¹²³]|lpt[1-9¹²³]|conin\$|conout\$) *(\.|$)"
+
+
+class Server(Protocol):
+    def serves(self, place: Path) -> bool: ...
+
+
+SERVERS: "WeakSet[Server]" = WeakSet()  # in this process; each picks up edits, so a run must not make any
 
 
 class Workspace:
@@ -40,6 +48,8 @@ class Workspace:
                 raise _refusal(path, "is hidden, and tools write no hidden files")
             if FILE_NAME in names or self._key(place) in self._programs:
                 raise _refusal(path, "belongs to the project's settings or tools, which tools never write")
+            if any(server.serves(place) for server in list(SERVERS)):
+                raise _refusal(path, "could change what the server runs; write it under `output/` or `data/`")
             if names and names[-1].endswith(_CODE):
                 raise _refusal(
                     path, "is code that Python could import, which tools never write; add `.txt` to its name"
