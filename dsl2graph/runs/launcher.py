@@ -3,7 +3,7 @@
 import builtins
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -125,18 +125,23 @@ class Launcher(Archive):
         attachments: Any = (),
         inputs: Mapping[str, Any] | None = None,
         is_remote: bool = False,
+        earlier: Sequence[builtins.list[str]] = (),
     ) -> "LiveRun":
-        """The message starts a new run, unless the user has been asked something."""
+        """The message starts a new run, unless the user has been asked something.
+
+        `earlier` are messages with their replies, which become the history of a conversation that is new.
+        """
         name = secrets.token_hex(6) if conversation is None else checked_name(conversation, "conversation")
         user = None if user is None else checked_name(user, "user")
         compiled = await call_briefly(self.graphs.for_workflow, workflow)
         from dsl2graph.graph.input_checks import turn_inputs
 
         flow = compiled.graph.plan.flow
+        key = Key(flow.id, user, name)
         checked, files = await _checked(compiled, turn_inputs(flow, message, attachments, inputs or {}), is_remote)
         async with (
             self._store.session() as session,
-            taken_turn(session, Key(flow.id, user, name), flow.longest_history, compiled.setup.workspace) as turn,
+            taken_turn(session, key, flow.longest_history, compiled.setup.workspace, earlier) as turn,
         ):
             if found := turn.open_question():
                 if attachments:

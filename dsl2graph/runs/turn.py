@@ -100,13 +100,15 @@ def _as_said(exchange: Exchange) -> str | None:
 
 
 @asynccontextmanager
-async def taken_turn(session: Session, key: Key, turns: int = 0, workspace: str = "") -> AsyncIterator[Turn]:
+async def taken_turn(
+    session: Session, key: Key, turns: int = 0, workspace: str = "", earlier: Sequence[list[str]] = ()
+) -> AsyncIterator[Turn]:
     """Waits for those ahead. If the block succeeds, it has handed the turn to somebody who will `leave` it."""
     turn = Turn(key, f"{session.name} {secrets.token_hex(8)}")
     has_come = partial(turn.has_come, turns=turns)
 
     def join(store: Connection) -> bool:
-        turn.number = conversations.take_ticket(store, key, turn.holder, workspace)
+        turn.number = conversations.take_ticket(store, key, turn.holder, workspace, earlier)
         return has_come(store)
 
     try:

@@ -7,6 +7,7 @@ catalog.py      the workflows, which follow their files
 service.py      drives runs apart from the requests that start them, and wakes what is due
 followers.py    tells streams and waiting requests when a run changes
 runs_api.py, chat_api.py, event_stream.py, views.py      the routes, and what they show each user
+openai_api.py, transcripts.py, mcp_api.py      the same workflows, for OpenAI's clients and for MCP's
 """
 
 from dsl2graph.core.extras import require_extra

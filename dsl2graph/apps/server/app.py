@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, Router
 from starlette.types import Receive, Scope, Send
 
-from dsl2graph.apps.server import chat_api, pages, runs_api
+from dsl2graph.apps.server import chat_api, openai_api, pages, runs_api
 from dsl2graph.apps.server.catalog import Catalog
 from dsl2graph.apps.server.guard import Guard, session
 from dsl2graph.apps.server.http import Problem, as_json, service_of
@@ -51,11 +51,15 @@ def create_app(*paths: str | os.PathLike[str], runner: Runner | None = None, tok
     `runner` brings a store and bindings from Python. Where the settings have no users, `token` may do everything.
     Raises WorkflowError or SetupError.
     """
+    from dsl2graph.apps.server import mcp_api  # its SDK is slow to load, and the editor does without
+
     places = [Path(each).absolute() for each in paths or ["."]]
     project = project_of(places[0])
     runner = runner or Runner(project.database, workspace=project.workspace)
     service = Service(runner, Catalog(places, runner.graphs.for_workflow), project.server)
-    return App(service, Users(project.users, token), pages.page_routes(pages.STATIC))
+    return App(
+        service, Users(project.users, token), [*openai_api.ROUTES, *mcp_api.ROUTES, *pages.page_routes(pages.STATIC)]
+    )
 
 
 def project_of(path: Path, **overrides: Any) -> Project:

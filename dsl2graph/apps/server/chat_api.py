@@ -35,8 +35,8 @@ from dsl2graph.workflow import Workflow
 
 async def streamed_turn(
     service: Service, user: User, workflow: Workflow, message: Any, name: str | None, **given: Any
-) -> AsyncGenerator[Token | Run | None]:
-    """Starts a turn, or raises Problem. It then gives the reply's tokens, None for each long silence, and the run."""
+) -> tuple[Run, AsyncGenerator[Token | Run | None]]:
+    """The turn as it begins, and a stream: the reply's tokens, None for each long silence, and then the run."""
     service.check_room_for_stream(user)
     items, loop = asyncio.Queue[Token | None](), asyncio.get_running_loop()
 
@@ -60,7 +60,7 @@ async def streamed_turn(
         finally:
             ending.cancel()
 
-    return stream()
+    return run, stream()
 
 
 async def conversations(request: Request) -> Response:
@@ -93,7 +93,7 @@ async def message(request: Request) -> Response:
         service.check_room_for_stream(user)
         run = await service.after(user, await service.chat(user, workflow, text, name, None, **body), LONGEST_WAIT)
         return as_json(run_view(run, user), 202 if is_under_way(run) else 200)
-    turn = await streamed_turn(service, user, workflow, text, name, **body)
+    _, turn = await streamed_turn(service, user, workflow, text, name, **body)
 
     async def events() -> AsyncIterator[bytes]:
         async with aclosing(turn):

@@ -5,18 +5,19 @@ A conversation is a row of `dsl2graph_collections`, with parts of these kinds:
 exchange      a message and its reply, once their turn has completed
 remembered    the remembered variables
 ticket        one for each caller who wants a turn; the lowest number has it
+bookmark      how far a client that keeps its own transcript has read: see `bookmarks.py`
 """
 
 import json
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 from dsl2graph.core.chat import with_changes
 from dsl2graph.runs.run import Exchange, Run
-from dsl2graph.runs.store import records
+from dsl2graph.runs.store import bookmarks, records
 from dsl2graph.runs.store.chunks import compressed, unpacked
 from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.parts import as_bytes
@@ -44,14 +45,21 @@ class Row(NamedTuple):
     summary: dict[str, Any]
 
 
-def take_ticket(connection: Connection, key: Key, holder: str, workspace: str) -> int:
-    """Its number. `holder` starts with a session's name. Updating the row makes callers take their numbers in turn."""
+def take_ticket(connection: Connection, key: Key, holder: str, workspace: str, earlier: Sequence[list[str]]) -> int:
+    """Its number. `holder` starts with a session's name. Updating the row makes callers take their numbers in turn.
+
+    A conversation that is new starts with the `earlier` messages and replies, which belong to no run.
+    """
+    earlier, now = () if earlier and row_of(connection, key) else earlier, time.time()
     summary = json.dumps({"name": key.name, "workspace": workspace, "salt": secrets.token_hex(8)})
     [(number,)] = connection.query(
-        "INSERT INTO dsl2graph_collections VALUES (?, ?, ?, ?, ?, 1, NULL, ?) ON CONFLICT (id) DO UPDATE "
+        "INSERT INTO dsl2graph_collections VALUES (?, ?, ?, ?, ?, ?, NULL, ?) ON CONFLICT (id) DO UPDATE "
         "SET version = dsl2graph_collections.version + 1, updated = excluded.updated RETURNING version",
-        *(key.id, KIND, json.dumps(key.workflow), records.user_text(key.user), time.time(), summary),
+        *(key.id, KIND, json.dumps(key.workflow), records.user_text(key.user), now, len(earlier) + 1, summary),
     )
+    if earlier and number == len(earlier) + 1:
+        exchanges = [Exchange(place, "", now, message, reply) for place, (message, reply) in enumerate(earlier, 1)]
+        complete_turn(connection, key, exchanges, {})
     records.change_parts(connection, {(key.id, TICKET, _name(number)): holder.encode()})
     return int(number)
 
@@ -89,6 +97,14 @@ def completed_in(connection: Connection, key: Key, last: int = ALL) -> list[Exch
     return [Exchange(**_data(content)) for (content,) in connection.query(sql, key.id, EXCHANGE, last)]
 
 
+def exchanges_between(connection: Connection, key: Key, after: int, before: int) -> list[Exchange]:
+    """By their numbers, with those of the turns that are not over."""
+    unfinished = records.runs_in(connection, key.id, ["waiting", "running"])
+    sql = "SELECT content FROM dsl2graph_parts WHERE owner = ? AND kind = ? AND name > ?"
+    completed = [Exchange(**_data(content)) for (content,) in connection.query(sql, key.id, EXCHANGE, _name(after))]
+    return [each for each in in_order(completed, unfinished) if after < each.number < before]
+
+
 def in_order(completed: list[Exchange], under_way: list[Run]) -> list[Exchange]:
     """With those of the turns that are `under_way`."""
     others = [each for run in under_way for each in run.exchanges if each.message is not None or each.reply is not None]
@@ -113,6 +129,7 @@ def delete(connection: Connection, key: Key, holder: str) -> None:
     summary = json.dumps((row.summary if row else {}) | {"salt": secrets.token_hex(8)})
     connection.query("UPDATE dsl2graph_collections SET summary = ? WHERE id = ?", summary, key.id)
     records.delete_collection(connection, key.id)
+    bookmarks.drop(connection, key.id)
     connection.query("DELETE FROM dsl2graph_parts WHERE owner = ? AND kind != ?", key.id, TICKET)
     drop_ticket(connection, key, holder)
     if not holders(connection, key):

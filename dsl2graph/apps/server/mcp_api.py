@@ -1,0 +1,182 @@
+"""Each workflow as an MCP tool. No tool answers a question, so that a caller cannot approve its own request."""
+
+import asyncio
+import re
+import secrets
+import time
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import Request
+from starlette.routing import Route
+from starlette.types import Message, Receive, Scope, Send
+
+from dsl2graph.apps.server.followers import is_under_way
+from dsl2graph.apps.server.guard import problem_for
+from dsl2graph.apps.server.http import Problem, body_of, json_text, service_of, user_of
+from dsl2graph.apps.server.service import Service, no_such_run
+from dsl2graph.apps.server.users import User
+from dsl2graph.apps.server.views import run_view
+from dsl2graph.core.chat import ATTACHMENTS, MESSAGE, USER
+from dsl2graph.core.given_files import has_files
+from dsl2graph.core.values import Schema
+from dsl2graph.errors import InputError
+from dsl2graph.runs import Run
+from dsl2graph.workflow import Workflow
+
+WAIT_SECONDS = 45  # clients and proxies give up after about 60
+FOLLOW, CONVERSATION = "follow_run", "conversation"
+LONGEST_NAME = 64  # that models take for a tool
+
+_UPLOAD: Schema = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}, "base64": {"type": "string", "description": "The file's content"}},
+    "required": ["base64"],
+}
+_CONVERSATION: Schema = {"type": "string", "description": "From an earlier result, to go on. Leave out to start anew."}
+_FOLLOW_TOOL = types.Tool(
+    name=FOLLOW,
+    description="Waits for a run that is `running` or `waiting` to move on, and gives it as it then stands.",
+    input_schema={
+        "type": "object",
+        "properties": {
+            "run": {"type": "string", "description": "The run's `id`"},
+            "wait": {"type": "number", "minimum": 0, "description": f"Seconds; the default and most is {WAIT_SECONDS}"},
+        },
+        "required": ["run"],
+    },
+    annotations=types.ToolAnnotations(read_only_hint=True),
+)
+
+
+class _Endpoint:
+    """Each request has an MCP server of its own. So nothing is kept between requests, and no lifespan is needed."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        await body_of(request, None)  # so that the limits on a body are those of every other route
+        unread: list[Message] = [{"type": "http.request", "body": (body := await request.body())}]
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        tools = _Tools(service_of(request), user_of(request))
+        server = Server("dsl2graph", on_list_tools=tools.listed, on_call_tool=tools.call)
+        manager = StreamableHTTPSessionManager(
+            server, json_response=True, stateless=True, max_request_body_size=len(body) + 1
+        )
+        async with manager.run():
+            await manager.handle_request(scope, receive_again, send)
+
+
+@dataclass
+class _Tools:
+    service: Service
+    user: User
+
+    async def listed(self, _context: Any, _params: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[*map(_tool, self.service.catalog.by_id.values()), _FOLLOW_TOOL])
+
+    async def call(self, _context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        arguments = dict(params.arguments or {})
+        try:
+            self.service.check_room_for_stream(self.user)
+            view = await (self._follow(arguments) if params.name == FOLLOW else self._start(params.name, arguments))
+        except Exception as error:
+            view = problem_for(error).as_data()
+        text = types.TextContent(type="text", text=json_text(view).decode())
+        is_error = view.get("status") in (None, "failed", "cancelled") and "next" not in view
+        return types.CallToolResult(content=[text], structured_content=view, is_error=is_error)
+
+    async def _start(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        service, deadline = self.service, time.monotonic() + WAIT_SECONDS
+        if not (workflow := next((each for each in service.catalog.by_id.values() if _name(each) == name), None)):
+            raise Problem(404, "there is no such tool")
+        if workflow.flow.is_chat:
+            conversation = arguments.pop(CONVERSATION, None) or secrets.token_hex(6)
+            if CONVERSATION in workflow.inputs["properties"]:
+                arguments[CONVERSATION] = conversation
+            message, files = arguments.pop(MESSAGE, None), arguments.pop(ATTACHMENTS, ())
+            turn = service.chat(self.user, workflow, message, conversation, None, attachments=files, inputs=arguments)
+            try:
+                run = await asyncio.wait_for(turn, WAIT_SECONDS)
+            except TimeoutError:
+                advice = "The message is in line behind an earlier one, and will be taken. Do not send it again."
+                return {CONVERSATION: conversation, "next": advice}
+        else:
+            run = await service.begin(self.user, workflow, arguments)
+        return self._view(await service.after(self.user, run, max(deadline - time.monotonic(), 0)))
+
+    async def _follow(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        run_id, wait = arguments.get("run"), arguments.get("wait", WAIT_SECONDS)
+        if not isinstance(run_id, str):
+            raise Problem(422, "`run` must be a run's id", "run")
+        if not isinstance(wait, int | float) or wait < 0:
+            raise Problem(422, "`wait` must be a number of seconds", "wait")
+        first, followers = await self.service.visible(self.user, run_id), self.service.followers
+        with self.service.stream_of(self.user), suppress(TimeoutError):
+            async with (
+                asyncio.timeout(min(wait, WAIT_SECONDS)),
+                aclosing(followers.follow(first.id, WAIT_SECONDS)) as changes,
+            ):
+                async for now in changes:
+                    if now and _has_moved_on(first, now):
+                        return self._view(now)
+        try:
+            return self._view(await followers.current(first.id))
+        except InputError:
+            raise no_such_run() from None
+
+    def _view(self, run: Run) -> dict[str, Any]:
+        """`next` tells the calling model what to do about a run that is not over."""
+        view, follow = run_view(run, self.user), f"Call `{FOLLOW}` with this `id`, and do not start it again."
+        if run.conversation and any(each.to == USER for each in run.questions):
+            return view | {"next": f"The `reply` asks the user. Send their next `message` to this `{CONVERSATION}`."}
+        if run.questions:
+            return view | {"next": f"It waits for a person, who must answer in their inbox. {follow}"}
+        return view | {"next": f"It is not over. {follow}"} if is_under_way(run) or run.status == "waiting" else view
+
+
+def _has_moved_on(first: Run, now: Run) -> bool:
+    """It has ended, or waits for something new."""
+    if now.status == first.status == "waiting":
+        return (now.questions, now.timers) != (first.questions, first.timers)
+    return not is_under_way(now)
+
+
+def _tool(workflow: Workflow) -> types.Tool:
+    flow = workflow.flow
+    schema = _with_uploads(flow.inputs)
+    if flow.is_chat:
+        schema["properties"] = schema["properties"] | {CONVERSATION: _CONVERSATION}
+    return types.Tool(
+        name=_name(workflow), title=flow.name, description=flow.description or flow.name, input_schema=schema
+    )
+
+
+def _name(workflow: Workflow) -> str:
+    """An id that cannot be a tool's name gets a digest, so that no two are the same."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", workflow.id)[:LONGEST_NAME]
+    if plain == workflow.id != FOLLOW:
+        return plain
+    return f"{plain[: LONGEST_NAME - 9]}_{sha256(json_text(workflow.id)).hexdigest()[:8]}"
+
+
+def _with_uploads(schema: Schema) -> Schema:
+    """A file's default is a path on the server, so it is not shown."""
+    if schema.get("format") == "file":
+        return _UPLOAD | {key: schema[key] for key in ("title", "description") if key in schema}
+    changed = {key: value for key, value in schema.items() if key != "default" or not has_files(schema)}
+    if "properties" in schema:
+        changed["properties"] = {name: _with_uploads(each) for name, each in schema["properties"].items()}
+    if schema.get("items"):
+        changed["items"] = _with_uploads(schema["items"])
+    return changed
+
+
+ROUTES = [Route("/mcp", _Endpoint(), methods=["POST"])]
