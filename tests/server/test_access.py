@@ -50,6 +50,10 @@ TABLE = [
     ("GET /workflows/{workflow}/conversations/{name}", "chat", "401 401 200 404 404 404 404 404"),
     ("DELETE /workflows/{workflow}/conversations/{name}", "chat", "401 401 204 404 404 404 404 404"),
     ("POST /workflows/{workflow}/conversations/{name}/messages", "chat", SIGNED_IN),
+    ("GET /v1/models", None, SIGNED_IN),
+    ("GET /v1/models/{model}", None, SIGNED_IN),
+    ("POST /v1/chat/completions", "chat", SIGNED_IN),
+    ("POST /mcp", "failed", SIGNED_IN),
 ]
 PRIVATE = "what-ana-wrote"
 ASKING = [
@@ -68,7 +72,7 @@ def signed_in(token, by):
 
 def made_by(ana, state):
     """The parts of a path that lead to something new of ana's."""
-    names = {"workflow": "bot", "name": "index.html"}
+    names = {"workflow": "bot", "model": "bot", "name": "index.html"}
     if state == "chat":
         ana.post("/workflows/bot/conversations/index.html/messages", json={"message": PRIVATE})
     elif state == "failed":
@@ -99,12 +103,18 @@ def test_every_route_for_every_kind_of_user(serve, monkeypatch, caplog, tmp_path
                     "session": {"token": token},
                     "runs": {"inputs": {"message": "hi"}},
                     "{question}": {"answer": True},
+                    "completions": {"model": "bot", "messages": [{"role": "user", "content": "hi"}]},
+                    "mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+                    | {"params": {"name": "follow_run", "arguments": {"run": names.get("run")}}},
                 }
                 body = (bodies | {"messages": {"message": "hi"}}).get(path.rpartition("/")[2])
                 client = (no_users if user == "only" else served).nobody
                 client.cookies.clear()
                 response = client.request(
-                    method, path.format(**names) + "?wait=10", json=body, headers=signed_in(token, by)
+                    method,
+                    path.format(**names) + "?wait=10",
+                    json=body,
+                    headers=signed_in(token, by) | {"Accept": "application/json"},
                 )
                 assert response.status_code == status, (route, state, user, response.text)
                 assert user in ("ana", "sam", "only") or PRIVATE not in response.text, (route, user)
