@@ -40,8 +40,8 @@ WORKFLOW = {
 async def ours(database):
     runner, workflow = dsl2graph.Runner(database, "m"), dsl2graph.load(WORKFLOW)
 
-    async def run(number):
-        return (await runner.astart(workflow, {"topic": str(number)})).outputs
+    async def run(_, topic):
+        return (await runner.astart(workflow, {"topic": topic})).outputs
 
     yield run
 
@@ -61,7 +61,7 @@ async def by_hand(database):
     async with saver_of(database) as saver:
         await saver.setup()
         graph = builder.compile(saver)
-        yield lambda n: graph.ainvoke({"topic": str(n)}, {"configurable": {"thread_id": str(n)}}, durability="sync")
+        yield lambda id, topic: graph.ainvoke({"topic": topic}, {"configurable": {"thread_id": id}}, durability="sync")
 
 
 @asynccontextmanager
@@ -89,7 +89,7 @@ def measured(side, database, runs, at_once):
 
             async def client():
                 for number in numbers:
-                    assert (await run(number))["summary"].startswith("An answer")
+                    assert (await run(str(number), str(number)))["summary"].startswith("An answer")
 
             await asyncio.gather(*(client() for _ in range(at_once)))
 

@@ -40,6 +40,8 @@ live_runs: "WeakValueDictionary[tuple[str, str], LiveRun]" = WeakValueDictionary
 
 
 class Archive:
+    is_watched = False  # its owner keeps marking the runs that were killed, so each use need not
+
     def __init__(
         self,
         database: str | os.PathLike[str] | None = None,
@@ -237,7 +239,8 @@ class Archive:
     async def session(self) -> AsyncIterator[Session]:
         """The store stays open for as long as this is held. It first marks the runs that were killed."""
         async with self._store.session() as session:
-            await mark_killed(session)
+            if not self.is_watched:
+                await mark_killed(session)
             yield session
 
     def _session_for(self, run_id: str) -> AbstractAsyncContextManager[Session]:

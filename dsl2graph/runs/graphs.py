@@ -3,11 +3,13 @@
 import os
 import pickle
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dsl2graph.core.concurrency import call_briefly
 from dsl2graph.core.files import Unreadable, read_text
 from dsl2graph.core.limits import FILE_BYTES
 from dsl2graph.core.settings import Project
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 MOST_KEPT = 64
 
 
-@dataclass(frozen=True)
+@dataclass
 class Compiled:
     graph: "WorkflowGraph"
     setup: Setup
@@ -36,6 +38,7 @@ class Compiled:
     project: Project
     files: Mapping[str, str]  # the text of each that was read
     surroundings: Any
+    checked: float = field(default_factory=time.monotonic)  # when it was last known to be current
 
     def is_current(self, surroundings: Any) -> bool:
         try:
@@ -54,11 +57,18 @@ class Graphs:
     optimize: bool
     overrides: dict[str, Any]  # of the project's settings
     home: Path | None
+    trusted_seconds: float = 0  # for which a workflow's graph serves with no new look at what went into it
     _kept: dict[Any, Compiled] = field(default_factory=dict)
     _compiling: threading.RLock = field(default_factory=threading.RLock)  # so that a burst compiles once
 
     def for_workflow(self, source: "Workflow | Loadable") -> Compiled:
         return self._cached(_key_of(source), lambda: self._from_workflow(source))
+
+    async def afor_workflow(self, source: "Workflow | Loadable") -> Compiled:
+        seen = self._kept.get(_key_of(source)) if self.trusted_seconds else None
+        if seen and time.monotonic() < seen.checked + self.trusted_seconds:
+            return seen
+        return await call_briefly(self.for_workflow, source)
 
     def flow_and_project(self, source: "Workflow | Loadable") -> tuple["Flow", Project]:
         """One that has been read already is not compiled for this, so LangGraph need not load."""
@@ -86,6 +96,7 @@ class Graphs:
 
     def _cached(self, key: Any, make: Callable[[], Compiled]) -> Compiled:
         if (seen := self._kept.get(key)) and seen.is_current(self._surroundings()):
+            seen.checked = time.monotonic()
             return seen
         with self._compiling:
             if self._kept.get(key) is seen or key not in self._kept:

@@ -78,7 +78,7 @@ class Launcher(Archive):
         is_remote: bool = False,
     ) -> "LiveRun":
         """Raises Refused if a run has the same `request`, or if `only_if`, in the transaction that adds it, says no."""
-        compiled = await call_briefly(self.graphs.for_workflow, workflow)
+        compiled = await self.graphs.afor_workflow(workflow)
         given, results = {} if inputs is None else inputs, builtins.list[Any]()
         if reuse is not None:
             async with self._session_for(reuse) as session:
@@ -129,7 +129,7 @@ class Launcher(Archive):
         """The message starts a new run, unless the user has been asked something."""
         name = secrets.token_hex(6) if conversation is None else checked_name(conversation, "conversation")
         user = None if user is None else checked_name(user, "user")
-        compiled = await call_briefly(self.graphs.for_workflow, workflow)
+        compiled = await self.graphs.afor_workflow(workflow)
         from dsl2graph.graph.input_checks import turn_inputs
 
         flow = compiled.graph.plan.flow

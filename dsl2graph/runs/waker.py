@@ -4,6 +4,7 @@ Any number of processes may do this at once. Each thing is claimed by one write,
 """
 
 import logging
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -48,13 +49,20 @@ class Waker:
         self._runner = copy(runner)
         self._runner.unattended = True
         self.problems: list[str] = []  # why something that was due could not be done here
+        self._suspect: LiveRun | None = None  # see `_wake_alone`
+        self._choosing_suspect = threading.Lock()
+        self._suspects_in_line = deque[str]()
 
     async def jobs(self, most: int) -> list[Job]:
         """The runs and notifications that are due, the oldest first."""
         if not self._runner.has_store:
             return []
+        if self._suspects_in_line and not self._has_suspect():
+            self._suspects_in_line.popleft()
+        in_line = set(self._suspects_in_line)
         async with self._runner.session() as session:
-            rows = await session.read(partial(waits.due, now=clock.timestamp(), most=most))
+            found = await session.read(partial(waits.due, now=clock.timestamp(), most=most + len(in_line)))
+        rows = [row for row in found if row[0] not in in_line][:most]
         return [Job(f"{run_id} {row_id}", partial(self._claim, run_id, row_id)) for run_id, row_id in rows]
 
     def scheduled(self, workflows: Iterable["Workflow | Loadable"]) -> list[Job]:
@@ -87,6 +95,9 @@ class Waker:
                         abandon(worker)
                 for worker in workers:
                     worker.result()
+                for _ in range(len(self._suspects_in_line)):
+                    if live := await self._claim(self._suspects_in_line.popleft(), waits.WAKE):
+                        runs.append(await drive(live))
         return runs
 
     async def _claim(self, run_id: str, row_id: str) -> "LiveRun | None":
@@ -112,7 +123,27 @@ class Waker:
                 await session.write(partial(_give_up, run=run), run_id)
                 self._report(f"run {run_id}: {KEEPS_KILLING}")
                 return None
+            if run.error == records.KILLED and run.takeovers:
+                return await self._wake_alone(run_id)
             return await self._runner.areopen(run_id, only_if=_is_due)
+
+    async def _wake_alone(self, run_id: str) -> "LiveRun | None":
+        """A run whose process has ended twice may be the cause, or may only have been there too.
+
+        Such suspects go on one at a time, so that the next kill counts against only one of them.
+        """
+        if self._choosing_suspect.acquire(blocking=False):
+            try:
+                if not self._has_suspect():
+                    self._suspect = await self._runner.areopen(run_id, only_if=_is_due)
+                    return self._suspect
+            finally:
+                self._choosing_suspect.release()
+        self._suspects_in_line.append(run_id)
+        return None
+
+    def _has_suspect(self) -> bool:
+        return bool(self._suspect and not self._suspect.has_ended)
 
     async def _notify(self, run_id: str, row_id: str) -> None:
         async with self._runner.session() as session:

@@ -122,6 +122,7 @@ def parser() -> ArgumentParser:
     add("paths", nargs="+", metavar="PATH", help="a workflow, or a folder of them")
     add("--host", default="127.0.0.1", metavar="H", help="the address to listen on (127.0.0.1)")
     add("--port", type=int, default=8000, metavar="N", help="the port, or 0 for any free one (8000)")
+    add("--drain", type=int, default=20, metavar="SECONDS", help="how long runs may go on after SIGTERM (20)")
 
     add = command("edit", "edit", "edit and try a workflow in a browser", *(key for key in OPTIONS if key != "--json"))
     add("file", metavar="FILE")

@@ -32,7 +32,7 @@ def serve_command(options: Namespace) -> int:
     runner.count()  # a store that cannot be used is better told now
     token = None if project.users else secrets.token_urlsafe(24)
     app = create_app(*paths, runner=runner, token=token)
-    listener = Listener(app, options.host, options.port)
+    listener = Listener(app, options.host, options.port, options.drain)
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     workflows = app.service.catalog.by_id

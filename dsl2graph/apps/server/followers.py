@@ -1,14 +1,16 @@
 """Tells streams and waiting requests when a run changes. All who follow one run share each reading of it."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from dsl2graph.errors import InputError
+from dsl2graph.errors import InputError, StoreError
 from dsl2graph.runs import Run, Runner
 from dsl2graph.runs.store import records, waits
+from dsl2graph.runs.store.parts import EVENT
 from dsl2graph.runs.store.session import Session
 
 GATHER_SECONDS = 0.05  # changes that come closer together are told as one
@@ -19,6 +21,7 @@ class _Followed:
     followers: int = 0
     changed: asyncio.Event = field(default_factory=asyncio.Event)  # set, and replaced, at each change
     reading: "asyncio.Future[Run] | None" = None  # of the run as it is since the last change
+    history_size: int | None = None  # in the store, at the last look
 
 
 def is_under_way(run: Run) -> bool:
@@ -61,26 +64,30 @@ class Followers:
                 while True:
                     changed = followed.changed
                     followed.reading = followed.reading or asyncio.ensure_future(self.current(run_id))
-                    yield await asyncio.shield(followed.reading)
+                    with suppress(StoreError):  # `look` has it read again, once the store is back
+                        yield await asyncio.shield(followed.reading)
+                    told = time.monotonic()
                     if self._is_closing and not changed.is_set() and not self._runner.under_way(run_id):
                         return
                     while not await _within(patience, changed):
                         yield None
-                    await asyncio.sleep(GATHER_SECONDS)
+                    await asyncio.sleep(max(told + GATHER_SECONDS - time.monotonic(), 0))
         finally:
             followed.followers -= 1
             if not followed.followers:
                 del self._by_run[run_id]
 
     async def look(self, session: Session) -> None:
-        """For what other processes have done. The history of a run that one drives grows with no new version."""
+        """For what other processes have done."""
         elsewhere = [run_id for run_id in self._by_run if not self._runner.under_way(run_id)]
-        found = await session.read(partial(records.versions_of, run_ids=elsewhere)) if elsewhere else {}
+        found = await session.read(partial(records.stamps_of, run_ids=elsewhere, kind=EVENT)) if elsewhere else {}
         for run_id in elsewhere:
             if not (followed := self._by_run.get(run_id)) or not (reading := followed.reading) or not reading.done():
                 continue
             seen = None if reading.exception() else reading.result()
-            if not seen or seen.status == "running" or seen.version != found.get(run_id):
+            version, history_size = found.get(run_id, (None, None))
+            if not seen or seen.version != version or followed.history_size != history_size:
+                followed.history_size = history_size
                 self.notify(run_id)
 
 

@@ -1,8 +1,9 @@
 """Serving an `App` on a port, until a signal says to drain."""
 
+import asyncio
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
 
@@ -30,8 +31,13 @@ class Listener(uvicorn.Server):
         self.port: int = self.socket.getsockname()[1]
 
     def listen(self) -> None:
-        """Until `stop`."""
-        self.run([self.socket])
+        """Until `stop`. A tool's `sys.exit` breaks out of the event loop, which then goes on where it was."""
+        with asyncio.Runner(loop_factory=self.config.get_loop_factory()) as runner:
+            serving = (loop := runner.get_loop()).create_task(self.serve([self.socket]))
+            while not serving.done():
+                with suppress(SystemExit):
+                    loop.run_until_complete(serving)
+            serving.result()
 
     def stop(self) -> None:
         """Safe on any thread, and in a signal handler."""

@@ -3,6 +3,7 @@
 import asyncio
 import getpass
 import logging
+import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import aclosing, contextmanager, suppress
@@ -21,7 +22,8 @@ from dsl2graph.core import clock
 from dsl2graph.core.concurrency import call_briefly
 from dsl2graph.core.settings.server import ServerLimits
 from dsl2graph.core.tokens import OnToken
-from dsl2graph.errors import InputError, SetupError, Unfit, printable
+from dsl2graph.display.words import counted
+from dsl2graph.errors import InputError, SetupError, StoreError, Unfit, printable
 from dsl2graph.runs import Run, Runner
 from dsl2graph.runs.answers import NO_ANSWER
 from dsl2graph.runs.launcher import Refused
@@ -34,7 +36,8 @@ from dsl2graph.workflow import Workflow
 T = TypeVar("T")
 Begin = Callable[[], Coroutine[Any, Any, LiveRun]]
 
-TICK_SECONDS = 0.5  # between looks at the store and the files
+TICK_SECONDS = 0.5  # between looks at the store
+FILES_SHARE, FILES_SECONDS = 0.01, 5  # of the time goes on looking at files, yet no pause is longer than this
 MOST_WOKEN = 100  # at once, in one process
 DRAIN_SECONDS = 20  # that runs get to stop by themselves, once the server is told to end
 
@@ -44,7 +47,8 @@ _log = logging.getLogger("dsl2graph")
 class Service:
     def __init__(self, runner: Runner, catalog: Catalog, limits: ServerLimits) -> None:
         self.runner, self.catalog, self.limits = copy(runner), catalog, limits
-        self.runner.unattended = True
+        self.runner.unattended = self.runner.is_watched = True
+        self.runner.graphs = replace(runner.graphs, trusted_seconds=TICK_SECONDS)
         self._offline_runner = copy(self.runner)  # a run that began offline cannot go on with `--model`
         self._offline_runner.graphs = replace(runner.graphs, model="offline", _kept={})
         self.followers, self._waker = Followers(self.runner), Waker(self.runner)
@@ -54,6 +58,7 @@ class Service:
         self._woken: set[str] = set()  # the names of jobs
         self._runs, self._streams = Counter[str | None](), Counter[str | None]()  # by user
         self._ticking: asyncio.Task[None] | None = None
+        self._files_due = 0.0
 
     async def start(self) -> None:
         if not self._ticking:
@@ -63,11 +68,14 @@ class Service:
         """Take no more work, and let runs end. Those that outlast the time are stopped, for another server to take."""
         self.is_draining = True
         self.followers.close()
-        deadline = asyncio.get_running_loop().time() + seconds
+        deadline = time.monotonic() + seconds
+        while self._tasks and time.monotonic() < deadline:
+            await asyncio.wait(self._tasks, timeout=deadline - time.monotonic())
+        if self._driven:
+            _log.warning("Stopping %s once the calls in flight have finished.", counted(len(self._driven), "run"))
         while self._tasks:
-            if asyncio.get_running_loop().time() >= deadline:
-                for live, _ in self._driven.values():
-                    live.stop()
+            for live, _ in self._driven.values():
+                live.stop()
             await asyncio.wait(self._tasks, timeout=0.1)
         if self._ticking:
             self._ticking.cancel()
@@ -199,6 +207,8 @@ class Service:
             return await self.followers.current(run.id)
         except InputError:
             raise no_such_run() from None
+        except StoreError:  # it will go on all the same, so the caller must learn its id
+            return run
 
     def check_room_for_stream(self, user: User) -> None:
         if self._streams[user.name] >= self.limits.streams_per_user or self._streams.total() >= self.limits.streams:
@@ -231,7 +241,8 @@ class Service:
 
         async def drive() -> None:
             try:
-                await live.adrive()
+                with suppress(SystemExit):  # a tool's, which the run has as its error
+                    await live.adrive()
                 if run.status == "failed":
                     _log.warning("Run %s of `%s` failed: %s", run.id, run.workflow, printable(run.error or ""))
             except Exception as error:
@@ -254,15 +265,22 @@ class Service:
                     while not session.fault:
                         await mark_killed(session)
                         await self.followers.look(session)
-                        await call_briefly(self.catalog.refresh)
+                        await self._look_at_files()
                         await self._wake()
                         self.is_healthy = True
                         await asyncio.sleep(TICK_SECONDS)
+                    _log.warning("The store is opened again after a fault: %s", session.fault)
             except Exception as error:
                 if self.is_healthy:
                     _log.error("The server cannot look for work: %s", error, exc_info=not isinstance(error, SetupError))
                 self.is_healthy = False
             await asyncio.sleep(TICK_SECONDS)
+
+    async def _look_at_files(self) -> None:
+        """A large folder is searched less often."""
+        if (started := time.monotonic()) >= self._files_due:
+            await call_briefly(self.catalog.refresh)
+            self._files_due = started + min((time.monotonic() - started) / FILES_SHARE, FILES_SECONDS)
 
     async def _wake(self) -> None:
         scheduled = [workflow for workflow in self.catalog.by_id.values() if workflow.flow.schedule]

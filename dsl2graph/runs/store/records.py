@@ -37,11 +37,15 @@ def run_for(connection: Connection, request: str) -> Run | None:
     return _run(*rows[0]) if rows else None
 
 
-def versions_of(connection: Connection, run_ids: Sequence[str]) -> dict[str, int]:
-    found: dict[str, int] = {}
+def stamps_of(connection: Connection, run_ids: Sequence[str], kind: str) -> dict[str, tuple[int, int | None]]:
+    """Each run's version and, while it runs, the size of its parts of this kind, which grow with no new version."""
+    size = "SELECT sum(length(content)) FROM dsl2graph_parts WHERE owner = r.id AND kind = ?"
+    sql = f"SELECT id, version, CASE WHEN status = 'running' THEN ({size}) END FROM dsl2graph_runs r"
+    found: dict[str, tuple[int, int | None]] = {}
     for first in range(0, len(run_ids), ROWS_IN_A_STATEMENT):
         some = run_ids[first : first + ROWS_IN_A_STATEMENT]
-        found.update(connection.query(f"SELECT id, version FROM dsl2graph_runs WHERE id IN ({_marks(some)})", *some))
+        rows = connection.query(f"{sql} WHERE id IN ({_marks(some)})", kind, *some)
+        found |= {run_id: (version, size) for run_id, version, size in rows}
     return found
 
 

@@ -189,7 +189,8 @@ class Session:
                     if not (tries_left and connection.is_worth_repeating(error)):
                         raise
             # Before any run goes on, so that none starts a call after a cancel.
-            for run_id in records.cancelled_in(connection, self.name) if self.on_cancel else ():
+            # An idle writer looks too, and so learns of a lost connection before a new run depends on it.
+            for run_id in records.cancelled_in(connection, self.name) if self.on_cancel or not writes else ():
                 self.on_cancel.get(run_id, lambda: None)()
         for write, result in zip(writes, results, strict=True):
             write.done.set_result(result)
