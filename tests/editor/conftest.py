@@ -21,11 +21,11 @@ def serve(folder):
     """Starts an editor on a shipped workflow, or on a new file with the given text."""
     started = []
 
-    def serve(name, text=None):
+    def serve(name, text=None, model=None):
         path = folder / f"{name}.yaml"
         if text is not None:
             path.write_text(text, encoding="utf-8")
-        editor = Editor(path, Project.find(folder))
+        editor = Editor(path, Project.find(folder), model=model)
         started.append((editor, thread := threading.Thread(target=editor.serve)))
         thread.start()
         return editor

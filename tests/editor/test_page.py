@@ -1,25 +1,16 @@
 """The page, as a person uses it in Chromium."""
 
-import os
 import re
-import shutil
 from difflib import unified_diff
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import dsl2graph
+from tests import browser as chromium
+from tests.browser import control, press
 
-PATIENCE_MS = 30_000
-expect.set_options(timeout=PATIENCE_MS)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+browser = chromium.browser
 
 
 @pytest.fixture
@@ -43,14 +34,6 @@ def open_page(browser, serve):
 
 def node(page, step):
     return page.locator(f'#canvas .node[role="button"][data-step="{step}"]')
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
-
-
-def control(page, label):
-    return page.get_by_label(label, exact=True).and_(page.locator("input, textarea, select"))
 
 
 def choose(page, step):
@@ -141,8 +124,9 @@ def test_an_approval_is_added_by_forms_alone_then_run_and_answered(open_page):
     )
 
     page.reload()
-    press(page, "Try it")
-    page.get_by_role("button", name="Waiting for an answer").click()
+    expect(page.locator(".question")).to_contain_text("Send this?")
+    press(page, "‹ New run and earlier runs")
+    page.get_by_role("link", name="Waiting for an answer").click()
     press(page, "No")
     expect(page.locator("#trying .status")).to_have_text("Finished")
     expect(page.locator(".value", has_text="Reply").first).to_contain_text("A colleague will write to you.")

@@ -2,7 +2,6 @@ import json
 import signal
 import subprocess
 import sys
-import time
 
 import httpx
 import pytest
@@ -15,7 +14,7 @@ def client_of(serve):
     def client_of(*workflow):
         editor = serve(*workflow)
         client = httpx.Client(base_url=f"http://127.0.0.1:{editor.port}", timeout=60)
-        client.get(editor.url).raise_for_status()
+        client.headers["Authorization"] = f"Bearer {editor.token}"
         client.text = client.post("/api/open", json={}).json()["text"]
         return client
 
@@ -23,40 +22,44 @@ def client_of(serve):
 
 
 def ended(client, run):
-    while (report := client.post("/api/report", json={"run_id": run}).json())["status"] == "running":
-        time.sleep(0.02)
-    return report
+    return client.get(f"/runs/{run}?wait=50").json()
 
 
-def test_every_request_needs_the_token(serve):
+def test_every_call_needs_the_token_and_a_cookie_alone_changes_nothing(serve):
     editor = serve("supervisor")
     assert editor.socket.getsockname()[0] == "127.0.0.1"
-    with httpx.Client(base_url=f"http://127.0.0.1:{editor.port}") as client:
-        for path in ("/", "/main.js", "/nothing", "/?token=wrong", "/?token=é", "/?token="):
-            assert client.get(path).status_code == 403
-        assert client.post("/api/open", json={}).status_code == 403
-        cookie = client.get(editor.url).headers["set-cookie"].lower()
+    with httpx.Client(base_url=f"http://127.0.0.1:{editor.port}", headers={"X-Requested-With": "test"}) as client:
+        assert client.post("/api/open", json={}).status_code == client.get("/runs").status_code == 401
+        for token in ("wrong", "é", ""):
+            assert client.post("/session", json={"token": token}).status_code == 401
+        cookie = client.post("/session", json={"token": editor.token}).headers["set-cookie"].lower()
         assert "httponly" in cookie and "samesite=strict" in cookie
-        assert client.get("/main.js").headers["content-type"].startswith("text/javascript")
+        assert client.post("/api/open", json={}).status_code == 200
+        assert client.get("/static/main.js").headers["content-type"].startswith("text/javascript")
         assert "default-src 'self'" in client.get("/").headers["content-security-policy"]
-        assert client.get("/..%2Fserver.py").status_code == client.get("/server.py").status_code == 404
+        assert client.get("/static/..%2Fserver.py").status_code == client.get("/static/server.py").status_code == 404
+        del client.headers["X-Requested-With"]  # which no other site can send
+        assert client.post("/api/open", json={}).status_code == 403
 
 
-@pytest.mark.parametrize(
-    "headers",
-    [
-        {"Host": "elsewhere.test"},
-        {"Origin": "http://elsewhere.test"},
-        {"Origin": "http://127.0.0.1"},
-        {"Origin": "null"},
-    ],
-)
-def test_a_foreign_host_or_origin_is_refused_even_with_the_token(client_of, headers):
-    client = client_of("supervisor")
-    token = dict(client.cookies)
-    headers |= {"Cookie": "; ".join(f"{name}={value}" for name, value in token.items())}
-    assert client.get("/", headers=headers).status_code == 403
-    assert client.post("/api/open", json={}, headers=headers).status_code == 403
+def test_it_needs_no_mcp_sdk(folder):
+    program = (
+        "import sys, pathlib; sys.modules['mcp'] = None\n"
+        "from dsl2graph.apps.editor.server import Editor, Project\n"
+        "Editor(pathlib.Path('supervisor.yaml'), Project.find(pathlib.Path.cwd()))"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=folder, check=True)
+
+
+def test_trying_again_uses_the_model_of_the_command_line(client_of, server, folder):
+    steps = "[{id: read, tool: file.read, params: {path: late.txt}}, {id: say, prompt: Hello}]"
+    start = {"text": f"name: t\nnodes: {steps}", "inputs": {}, "offline": False, "allowed": []}
+    client = client_of("t", start["text"], "openai:chosen-model")
+    run = client.post("/api/start", json=start).json()
+    assert ended(client, run)["status"] == "failed"
+    (folder / "late.txt").write_text("Here now")
+    assert client.post(f"/runs/{run}/resume?wait=50").json()["status"] == "completed"
+    assert "chosen-model" in json.dumps(server.requests, default=vars)
 
 
 def test_editing_and_saving_write_only_that_file(client_of, folder):
@@ -67,7 +70,7 @@ def test_editing_and_saving_write_only_that_file(client_of, folder):
     opened = client.post("/api/open", json={}).json()
     text = client.post("/api/edit", json={"text": client.text, "edit": {"do": "add", "kind": "human"}}).json()["text"]
     assert client.post("/api/view", json={"text": text}).json()["svg"]
-    assert client.post("/api/offer", json={"text": text}).json()["runs"] == []
+    assert client.post("/api/offer", json={"text": text}).json()["can_run"]
     assert contents() == before
     client.post("/api/save", json={"text": text, "version": opened["version"]}).raise_for_status()
     assert [path.name for path, content in contents().items() if before.get(path) != content] == ["supervisor.yaml"]
@@ -76,8 +79,8 @@ def test_editing_and_saving_write_only_that_file(client_of, folder):
 def test_simulated_answers_drive_no_tool_until_that_is_allowed(client_of, folder):
     client = client_of("daily_report")
     start = {"text": client.text, "inputs": {}, "offline": True, "allowed": []}
-    assert "`file.write`" in client.post("/api/start", json=start).json()["error"]
-    assert "No model is set" in client.post("/api/start", json=start | {"offline": False}).json()["error"]
+    assert "`file.write`" in client.post("/api/start", json=start).json()["error"]["message"]
+    assert "No model is set" in client.post("/api/start", json=start | {"offline": False}).json()["error"]["message"]
     assert not (folder / "output").exists()
     report = ended(client, client.post("/api/start", json=start | {"allowed": ["file.write"]}).json())
     assert report["status"] == "completed" and report["offline"] and (folder / "output/daily_report.md").exists()
@@ -97,9 +100,9 @@ def test_the_real_model_answers_when_it_is_chosen(client_of, server):
     client = client_of("t", "name: t\ninputs: {n: integer}\nnodes: [{id: a, prompt: 'Say {{ n }}'}]")
     assert client.post("/api/offer", json={"text": client.text}).json()["no_real_model"] is None
     start = {"text": client.text, "inputs": {"n": "many"}, "offline": False, "allowed": []}
-    assert "whole number" in client.post("/api/start", json=start).json()["error"]
+    assert "whole number" in client.post("/api/start", json=start).json()["error"]["message"]
     report = ended(client, client.post("/api/start", json=start | {"inputs": {"n": "3"}}).json())
-    assert report["status"] == "completed" and not report["offline"] and report["events"][0]["tokens"]
+    assert report["status"] == "completed" and not report["offline"] and report["history"][0]["tokens"]
     assert "Say 3" in json.dumps(server.requests, default=vars)
 
 

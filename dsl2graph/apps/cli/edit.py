@@ -29,7 +29,6 @@ def edit_command(options: Namespace) -> int:
     if not options.no_browser:  # some browsers hold their caller until they are closed
         threading.Thread(target=webbrowser.open, args=[editor.url], daemon=True).start()
     gc.freeze()  # or each few redraws would wait for a sweep of all that has been imported
-    with stopping_on_signals(editor.trials.stop_all):
-        editor.serve()  # which ends on a signal, and then passes it on
-        editor.trials.wait_for_all()
+    with stopping_on_signals(editor.stop):
+        editor.serve()
     return console.DONE

@@ -9,9 +9,10 @@ followers.py    tells streams and waiting requests when a run changes
 runs_api.py, chat_api.py, event_stream.py, views.py      the routes, and what they show each user
 """
 
-from dsl2graph.core.extras import require_extra
+from dsl2graph.core.extras import missing_extra, require_extra
 
-require_extra("server", "the server")
+if missing_extra("editor"):  # the editor is built on this package, and needs less than the server does
+    require_extra("server", "the server")
 
 from dsl2graph.apps.server.app import create_app  # noqa: E402
 

@@ -17,6 +17,7 @@ from dsl2graph.apps.server.guard import Guard, session
 from dsl2graph.apps.server.http import Problem, as_json, service_of
 from dsl2graph.apps.server.service import Service
 from dsl2graph.apps.server.users import Users
+from dsl2graph.core.extras import require_extra
 from dsl2graph.core.settings import Project
 from dsl2graph.runs import Runner
 
@@ -51,6 +52,7 @@ def create_app(*paths: str | os.PathLike[str], runner: Runner | None = None, tok
     `runner` brings a store and bindings from Python. Where the settings have no users, `token` may do everything.
     Raises WorkflowError or SetupError.
     """
+    require_extra("server", "the server")
     places = [Path(each).absolute() for each in paths or ["."]]
     project = project_of(places[0])
     runner = runner or Runner(project.database, workspace=project.workspace)

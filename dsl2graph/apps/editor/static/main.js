@@ -1,8 +1,10 @@
 // The page. The YAML is the only state: every edit gives new text, and the server says what that text means.
 
+import { signInFromAddress } from "./api.js";
+import { call } from "./calls.js";
 import * as code from "./code.js";
 import * as diagram from "./diagram.js";
-import { button, byId, call, counted, dialog, fill, h, notify } from "./dom.js";
+import { button, byId, counted, dialog, fill, h, notify } from "./dom.js";
 import { Draft } from "./draft.js";
 import * as form from "./form.js";
 import "./splitter.js";
@@ -10,9 +12,8 @@ import * as trying from "./trying.js";
 
 const PROBLEMS_LISTED = 100;
 
-history.replaceState(null, "", "/"); // the token is in a cookie now
 addEventListener("unhandledrejection", (event) => notify(event.reason.message));
-const file = await call("open").catch((error) => {
+const file = await signInFromAddress().then(() => call("open")).catch((error) => {
   notify(error.message);
   throw error;
 });
@@ -168,7 +169,7 @@ function offerReload(error) {
   const href = URL.createObjectURL(new Blob([draft.text]));
   const download = button("Download mine", () => h("a", { href, download: file.name }).click());
   const body = [h("p", {}, error.message), h("p", {}, advice)];
-  dialog(title, body, "Load the other version", async () => load(await call("open")), download);
+  dialog(title, body, "Load the other version", async () => load(await call("open")), [download]);
 }
 
 function load({ text, version }) {
@@ -211,6 +212,9 @@ async function setMode(chosen) {
   showRun(null);
 }
 
+/** The address names the open run, so that a reload keeps it. */
+const followAddress = () => setMode(location.hash.startsWith("#/runs") ? "try" : "edit");
+
 function onkey(event) {
   const key = (event.ctrlKey || event.metaKey) && !event.altKey && event.key.toLowerCase();
   const hasOwnUndo = event.target.closest("dialog, #trying");
@@ -241,5 +245,7 @@ for (const each of byId("modes").children) each.onclick = () => setMode(each.dat
 addEventListener("keydown", onkey);
 addEventListener("focus", () => followFile().catch(() => {})); // a save will say what is wrong
 addEventListener("beforeunload", (event) => draft.isChanged && event.preventDefault());
+addEventListener("hashchange", followAddress);
 showDraft();
 await refresh();
+if (location.hash) await followAddress();

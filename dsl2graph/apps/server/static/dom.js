@@ -1,5 +1,8 @@
 // Elements are only ever built from nodes and text, so nothing from a workflow or a model can become markup.
 
+import { toJson } from "./json.js";
+import { say } from "./words.js";
+
 export const byId = (id) => document.getElementById(id);
 
 /** `h("button.quiet", {onclick}, "Text")`. Children that are false, null or undefined are left out. */
@@ -58,7 +61,7 @@ export function including(options, value) {
   return options.some((option) => option.value === value) ? options : [{ value, label: asText(value) }, ...options];
 }
 
-export const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
+export const asText = (value, indent) => (typeof value === "string" ? value : toJson(value, indent));
 
 /** With a capital, unless it starts with a file's name. */
 export const sentence = (text) => (/^\S+\.\w+:/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1));
@@ -71,13 +74,13 @@ export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s
 export function notify(text, action) {
   const close = () => notice.remove();
   const act = action && button(action.label, () => (close(), action.run()), ".quiet");
-  const notice = h(".notice", {}, h("span", {}, worded(sentence(text))), act, crossButton("Dismiss", close));
+  const notice = h(".notice", {}, h("span", {}, worded(sentence(text))), act, crossButton(say("Dismiss"), close));
   fill(byId("notices"), notice);
   setTimeout(close, 9000);
 }
 
 /** A modal form. It stays open, and shows why, if `submit` throws. */
-export function dialog(title, body, label, submit, ...otherButtons) {
+export function dialog(title, body, label, submit, otherButtons = [], refusal = say("Cancel")) {
   const failure = h("p.problem.error", { hidden: true, role: "alert" });
   const confirm = h("button.primary", {}, label);
   async function onsubmit(event) {
@@ -91,20 +94,35 @@ export function dialog(title, body, label, submit, ...otherButtons) {
       failure.hidden = confirm.disabled = false;
     }
   }
-  const buttons = h(".buttons", {}, button("Cancel", () => box.close()), otherButtons, confirm);
+  const buttons = h(".buttons", {}, button(refusal, () => box.close()), otherButtons, confirm);
   const form = h("form", { onsubmit }, h("h2", {}, title), body, failure, buttons);
   const box = h("dialog", { "aria-label": title, onclose: () => box.remove() }, form);
   document.body.append(box);
   box.showModal();
 }
 
-/** Ask the server. A refusal is thrown, with its `status`. */
-export async function call(name, values = {}) {
-  const response = await fetch(`api/${name}`, { method: "POST", body: JSON.stringify(values) }).catch(() => {
-    throw new Error("The editor has stopped. Copy any unsaved YAML, then start `dsl2graph edit` again.");
-  });
-  if (response.ok) return response.json();
-  const isOurs = response.headers.get("content-type") === "application/json";
-  const text = isOurs ? (await response.json()).error : await response.text();
-  throw Object.assign(new Error(text), { status: response.status });
+export const note = (severity, text) => h(`.problem.${severity}`, {}, h("span", {}, typeof text === "string" ? worded(sentence(text)) : text));
+
+/** A form that is locked while `submit` works, and shows why it failed. */
+export function actionForm(selector, submit, ...children) {
+  const [failure, lock] = [h("", { role: "alert" }), h("fieldset", {}, children)];
+  async function onsubmit(event) {
+    event.preventDefault();
+    lock.disabled = true;
+    fill(failure);
+    await submit(event.submitter).catch((error) => {
+      fill(failure, note("error", error.message));
+      failure.scrollIntoView({ block: "nearest" });
+    });
+    lock.disabled = false;
+  }
+  return h(`form${selector}`, { onsubmit }, lock, failure);
+}
+
+/** An element whose `show(data)` draws again only if the data has changed, so that focus and selection stay. */
+export function redrawn(selector, draw) {
+  const element = h(selector);
+  let shown;
+  element.show = (data) => shown !== (shown = toJson(data)) && fill(element, draw(data));
+  return element;
 }

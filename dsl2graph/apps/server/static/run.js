@@ -1,0 +1,128 @@
+// One run as it goes: its questions, what it waits for, what it gave, and its steps.
+
+import { get, keepLooking, pause, post, send, urlOf } from "./api.js";
+import { actionForm, button, dialog, fill, h, note, notify, redrawn } from "./dom.js";
+import { fromJson } from "./json.js";
+import { passesOf, questionList } from "./questions.js";
+import { costOf, facts, pill } from "./runs.js";
+import { stepList } from "./steps.js";
+import { shownValue, titleOf } from "./values.js";
+import { say, when } from "./words.js";
+
+const WAITS_SHOWN = 10;
+const PICTURE_MS = 250; // at least, between two drawings
+
+/** `caution` is shown while the run can go on. `onmissing` takes over where the user may not see the run. */
+export function runView(id, signal, { onrun, onpicture, onmissing, caution }) {
+  const [head, state, inputs] = [redrawn(".stack", headOf), redrawn(".stack.loose", stateOf), redrawn(".stack", inputsOf)];
+  const [questions, steps] = [questionList(), stepList()];
+  const view = h(".run-view.stack.loose");
+  const drawPicture = oneAtATime(async () => {
+    const svg = await (await send("GET", `runs/${id}/picture`)).text();
+    if (!signal.aborted) onpicture(svg);
+  });
+  let [run, notices, stream] = [null, [], null];
+
+  function show(now) {
+    if (now.status !== run?.status) drawPicture();
+    run = now;
+    const { status, started, user, usage, offline, error, timers, outputs } = run;
+    const isOpen = status === "running" || status === "waiting";
+    const open = isOpen ? run.questions : [];
+    const [own, others] = [open.filter((each) => each.can_answer), open.filter((each) => !each.can_answer)];
+    head.show({ id, status, started, user, usage, offline, questions: open, caution: (isOpen || status === "failed") && caution });
+    questions.show(own.map((each) => ({ ...each, run: id })));
+    state.show({ status, isOpen, error, outputs, others, timers: isOpen ? timers : [], notices });
+    inputs.show(run.inputs);
+    onrun?.(run);
+  }
+
+  function stateOf({ status, isOpen, error, outputs, others, timers, notices }) {
+    const resume = async () => (show(await post(`runs/${id}/resume`)), listen());
+    const failed = notices.filter((each) => each.error && !each.sent);
+    return [
+      others.slice(0, WAITS_SHOWN).map(othersQuestion),
+      timers.slice(0, WAITS_SHOWN).map((each) => h("p", {}, say("{0} waits until {1}.", each.step + passesOf(each), when(each.wake_at)))),
+      failed.slice(0, WAITS_SHOWN).map((each) => note("warning", say("The notification to {0} failed: {1}", each.channel, each.error))),
+      error && note("error", withoutFolder(error)),
+      status === "failed" && actionForm("", resume, h("button", {}, say("Try again from the failed step"))),
+      Object.entries(outputs ?? {}).map(([name, value]) => shownValue(titleOf(name), value)),
+      isOpen && h(".buttons", {}, button(say("Cancel this run"), confirmCancel, ".small.danger")),
+    ];
+  }
+
+  function confirmCancel() {
+    const cancel = async () => (show(await post(`runs/${id}/cancel`)), notify(say("The run is cancelled.")));
+    const warning = h("p", {}, say("It cannot go on afterwards, and what it has done stays done."));
+    dialog(say("Cancel this run?"), warning, say("Cancel the run"), cancel, [], say("Keep it"));
+  }
+
+  /** The stream tells all from the start, and the browser takes it up again after a break. */
+  function listen() {
+    stream?.close();
+    if (signal.aborted || document.hidden) return; // a browser has few connections, which all its tabs share
+    stream = new EventSource(urlOf(`runs/${id}/events`));
+    stream.addEventListener("step", (event) => (steps.put(fromJson(event.data)), drawPicture()));
+    stream.addEventListener("run", (event) => show(fromJson(event.data)));
+  }
+
+  /** For what no stream tells: notifications, and a failed run that somebody else resumes. */
+  async function look() {
+    const isFollowed = stream?.readyState !== EventSource.CLOSED || ["completed", "cancelled"].includes(run.status);
+    if (run && isFollowed && !run.questions.some((each) => each.notify.length)) return show(run);
+    const before = run;
+    const whole = await get(`runs/${id}`);
+    if (signal.aborted) return;
+    notices = whole.notices;
+    if (!before) fill(view, head, questions, state, inputs, h("h3", {}, say("Steps")), steps);
+    if (!before || (!isFollowed && (whole.status !== "failed" || +whole.updated !== +before.updated))) listen();
+    show(run === before ? whole : run);
+  }
+
+  const looking = new AbortController();
+  const missing = (error) => {
+    if (error.status !== 404) throw error;
+    looking.abort();
+    if (!signal.aborted) onmissing ? onmissing() : fill(view, note("error", error.message));
+  };
+  signal.addEventListener("abort", () => (looking.abort(), stream?.close()));
+  document.addEventListener("visibilitychange", () => run && listen(), { signal });
+  keepLooking(looking.signal, () => look().catch(missing));
+  return view;
+}
+
+function headOf(run) {
+  const tokens = run.usage.input + run.usage.output;
+  const cost = facts(tokens > 0 && say("{0} tokens", tokens), costOf(run.usage));
+  return [
+    h(".row", { role: "status" }, pill(run), h("span.help.last", {}, cost)),
+    h("p.help", {}, h("code", {}, run.id), " · ", facts(when(run.started), run.user)),
+    run.offline && h("p.help", {}, say("The model's answers in this run are simulated.")),
+    run.caution && note("warning", run.caution),
+  ];
+}
+
+const inputsOf = (inputs) =>
+  Object.keys(inputs).length > 0 && [h("h3", {}, say("Inputs")), Object.entries(inputs).map(([name, value]) => shownValue(titleOf(name), value))];
+
+function othersQuestion({ to, prompt, deadline }) {
+  const about = facts(say("Waiting for {0}", to ?? say("the staff")), deadline && say("open until {0}", when(deadline)));
+  return h(".card", {}, h("p.help", {}, about), prompt && h("p", {}, prompt));
+}
+
+/** An error starts with its file and line, and the file's name is enough. */
+const withoutFolder = (error) => error.replace(/^(?:[A-Z]:)?[\\/](?:[^:\n]*[\\/])?(?=[^\\/:]+:\d+:)/, "");
+
+/** Calls that come while it works become one more, afterwards. */
+function oneAtATime(work) {
+  let [isBusy, isWanted] = [false, false];
+  return async () => {
+    isWanted = true;
+    if (isBusy) return;
+    for (isBusy = true; isWanted; await pause(PICTURE_MS)) {
+      isWanted = false;
+      await work().catch(() => {}); // the old one stays
+    }
+    isBusy = false;
+  };
+}

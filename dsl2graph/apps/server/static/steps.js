@@ -1,0 +1,86 @@
+// The steps of a run, each of which opens to show what went in and what came out.
+
+import { h, note } from "./dom.js";
+import { passesOf } from "./questions.js";
+import { costOf, facts, STATUSES } from "./runs.js";
+import { shownValue } from "./values.js";
+import { lasting, say, when } from "./words.js";
+
+const STEPS_SHOWN = 500;
+
+/** Its `put` takes a new or changed entry of the history. Many may come at once, so they are drawn together. */
+export function stepList() {
+  const [leftOut, list, history, rows] = [h("p.help"), h(".events"), [], new Map()];
+  let drawing = null;
+
+  function draw() {
+    drawing = null;
+    const all = passByPass(history.filter(Boolean));
+    const elements = all.slice(-STEPS_SHOWN).map((event) => {
+      const old = rows.get(event.number);
+      if (old?.event !== event) rows.set(event.number, Object.assign(row(event, old?.open), { event }));
+      return rows.get(event.number);
+    });
+    const kept = new Set(elements);
+    for (const each of [...list.children]) if (!kept.has(each)) each.remove();
+    elements.forEach((each, index) => list.children[index] !== each && list.insertBefore(each, list.children[index] ?? null));
+    leftOut.textContent = all.length > STEPS_SHOWN ? say("Earlier steps that are not listed: {0}", all.length - STEPS_SHOWN) : "";
+  }
+
+  function put(event) {
+    history[event.number] = event;
+    drawing ??= setTimeout(draw, 30);
+  }
+  return Object.assign(h("", {}, leftOut, list), { put });
+}
+
+/** In the order that they started, except that passes which ran together are told one after another. */
+function passByPass(events) {
+  const [stretches, loopOf] = [[], (event) => (event.passes.length ? event.blocks[0] : null)];
+  for (const event of events.sort((one, other) => one.start - other.start)) {
+    if (stretches.length && loopOf(stretches.at(-1)[0]) === loopOf(event)) stretches.at(-1).push(event);
+    else stretches.push([event]);
+  }
+  return stretches.flatMap((each) => each.sort((one, other) => (one.passes[0] ?? 0) - (other.passes[0] ?? 0)));
+}
+
+function doing({ activity, progress }) {
+  return facts(
+    activity?.retrying && say("Trying again after: {0}", activity.retrying),
+    activity?.calls.length > 0 && say("Calling {0}", activity.calls.join(", ")),
+    progress && `${progress.doing} ${progress.total ? `${progress.done}/${progress.total}` : ""}`,
+  );
+}
+
+function row(event, open) {
+  const { status, tokens } = event;
+  const about = facts(
+    status !== "completed" && say(STATUSES[status] ?? "Stopped"),
+    event.by && say("answered by {0}", event.by),
+    event.tries > 1 && say("{0} tries", event.tries),
+    tokens && say("{0} tokens", tokens.input + tokens.output),
+    costOf(event.usage),
+    (status === "completed" || status === "failed") && lasting(event.duration),
+  );
+  const summary = h(
+    "summary",
+    {},
+    h("span.dot", { "data-status": status }),
+    h("span.name", {}, event.name || event.step, h("span.help", {}, passesOf(event))),
+    h("span.help", {}, about),
+    status === "running" && doing(event) && h("span.activity", {}, doing(event)),
+  );
+  summary.style.paddingLeft = `${4 + 12 * event.blocks.length}px`;
+  return h(
+    "details.event",
+    { open, "data-step": event.step },
+    summary,
+    h("p.help", {}, facts(when(event.start), event.model, event.answered && say("answered on {0}", when(event.answered)))),
+    event.prompt && shownValue(say(event.kind === "human" ? "Question" : "Prompt"), event.prompt),
+    event.params && shownValue(say("Parameters"), event.params),
+    event.tool_calls.map((each) => shownValue(say("Tool call"), each)),
+    event.warnings?.map((each) => note("warning", each)),
+    event.error && note("error", event.error),
+    event.arm ? shownValue(say("Way taken"), event.arm) : event.output !== null && shownValue(say("Output"), event.output),
+  );
+}

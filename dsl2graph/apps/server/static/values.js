@@ -1,0 +1,132 @@
+// Asking for values, and showing them. The server converts typed text to its field's type, and checks it.
+
+import { asText, button, crossButton, h, labelled, menu, sentence } from "./dom.js";
+import { Spelled, spellsNumber, toJson } from "./json.js";
+import { say } from "./words.js";
+
+export const titleOf = (name) => sentence(name.replaceAll("_", " "));
+export const answerLabel = (value) => (typeof value === "boolean" ? say(value ? "Yes" : "No") : value === null ? say("None") : asText(value));
+export const typeOf = (field) => [field.type].flat().find((each) => each !== "null");
+export const allowsNull = (field) => [field.type].flat().includes("null");
+const hasFields = (field) => Object.keys(field?.properties ?? {}).length > 0;
+
+/** A control for each property of a schema. `read()` gives the entries, without the empty ones. */
+export function entryForm(schema, earlier = {}) {
+  const entries = Object.entries(schema.properties).map(([name, field]) => {
+    const isRequired = Boolean(schema.required?.includes(name)) && !("default" in field);
+    return [name, entry(field.title ?? titleOf(name), field, earlier?.[name] ?? field.default, isRequired)];
+  });
+  const read = () => Object.fromEntries(entries.map(([name, own]) => [name, own.read()]).filter(([, value]) => value !== undefined));
+  return { elements: entries.map(([, own]) => own.element), read };
+}
+
+/** `{element, read}`. Left empty, it reads as null where that must be given, and otherwise as undefined. */
+export function entry(label, field, value, isNeeded) {
+  const own = controlFor(field)({ label, field, value: value ?? undefined, required: isNeeded && !allowsNull(field) });
+  const element = own.element ?? labelled(label, own.control, [field.description, own.help].join(" ").trim());
+  return { element, read: () => own.read() ?? (isNeeded && allowsNull(field) ? null : undefined) };
+}
+
+function controlFor(field) {
+  const type = typeOf(field);
+  if (field.enum || type === "boolean") return choice;
+  if (field.format === "file" || field.items?.format === "file") return files;
+  if (hasFields(field)) return group;
+  if (type === "array") return hasFields(field.items) ? groups : lines;
+  if (type === "number" || type === "integer") return number;
+  return field.format === "date" ? date : text;
+}
+
+function choice({ field, value, required }) {
+  const options = (field.enum ?? [true, false]).filter((each) => each !== null).map((each) => ({ value: each, label: answerLabel(each) }));
+  const chosen = options.find((each) => toJson(each.value) === toJson(value));
+  const hasBlank = !chosen || !("default" in field);
+  const control = menu(hasBlank ? [{ label: say(required ? "Choose…" : "None") }, ...options] : options, chosen?.value, null, { required });
+  if (hasBlank) control.options[0].value = ""; // which is how a browser knows that nothing is chosen
+  return { control, read: () => (control.value ? control.chosen() : undefined) };
+}
+
+export function files({ field, required }) {
+  const control = h("input", { type: "file", multiple: typeOf(field) === "array", required });
+  let uploads = [];
+  control.onchange = async () => {
+    control.setCustomValidity(say("The file is still being read."));
+    uploads = await Promise.all([...control.files].map(upload));
+    control.setCustomValidity("");
+  };
+  return { control, read: () => (control.files.length ? (control.multiple ? uploads : uploads[0]) : undefined) };
+}
+
+/** One that may be left out has a box to tick. Its fields are disabled without it, so none of them is asked for. */
+function group({ label, field, value, required }) {
+  const form = entryForm(field, value);
+  const isGiven = required || value !== undefined;
+  const fields = h("fieldset", { disabled: !isGiven, hidden: !isGiven }, form.elements);
+  const onchange = (event) => (fields.disabled = fields.hidden = !event.target.checked);
+  const title = isGiven ? label : h("label.check", {}, h("input", { type: "checkbox", onchange }), label);
+  const element = h("fieldset.card", {}, h("legend", {}, title), field.description && h("p.help", {}, field.description), fields);
+  return { element, read: () => (fields.disabled ? undefined : form.read()) };
+}
+
+function groups({ label, field, value, required }) {
+  const list = h("");
+  const add = (item) => {
+    const { elements, read } = entryForm(field.items, item);
+    const card = h("fieldset.card", { read }, h("legend", {}, crossButton(say("Remove"), () => card.remove())), elements);
+    list.append(card);
+  };
+  (value ?? []).forEach(add);
+  const more = h(".buttons", {}, button(say("+ Add"), () => add(), ".small"));
+  const element = h("fieldset.card", {}, h("legend", {}, label), field.description && h("p.help", {}, field.description), list, more);
+  return { element, read: () => (list.children.length || required || value ? [...list.children].map((card) => card.read()) : undefined) };
+}
+
+/** Where the list does not say what its items are, a line that spells a number is one. */
+function lines({ field, value, required }) {
+  const isTyped = Boolean(field.items && (typeOf(field.items) || field.items.enum));
+  const itemOf = (line) => (!isTyped && spellsNumber(line.trim()) ? new Spelled(line.trim()) : line);
+  const fitsLine = (item) => !/^\s*$|\n/.test(asText(item)) && (isTyped || toJson(itemOf(asText(item))) === toJson(item));
+  const isJson = (typed) => /^\s*\[.*\]\s*$/s.test(typed);
+  const asLines = (value ?? []).map((item) => asText(item)).join("\n");
+  const control = h("textarea", { rows: 2, value: (value ?? []).every(fitsLine) && !isJson(asLines) ? asLines : toJson(value) });
+  const read = () => (isJson(control.value) ? control.value : control.value.split("\n").filter((line) => line.trim()).map(itemOf));
+  return { control, read: () => (control.value || required || value ? read() : undefined), help: say("One on each line, or a JSON list.") };
+}
+
+function number({ field, value, required }) {
+  const [isWhole, { minimum, maximum }] = [typeOf(field) === "integer", field];
+  const min = minimum === undefined ? null : isWhole ? Math.ceil(minimum) : minimum; // steps count from it
+  const control = h("input", { type: "number", step: isWhole ? 1 : "any", min, max: maximum, value, required });
+  const bounds = [minimum !== undefined && say("At least {0}.", minimum), maximum !== undefined && say("At most {0}.", maximum)];
+  return { control, read: () => control.value || undefined, help: bounds.filter(Boolean).join(" ") };
+}
+
+function date({ value, required }) {
+  const control = h("input", { type: "date", value, required });
+  return { control, read: () => control.value || undefined };
+}
+
+function text({ field, value, required }) {
+  const [type, shown] = [typeOf(field), value === undefined ? "" : asText(value)];
+  const control = h("textarea", { rows: 1, value: shown, required });
+  const isBlank = () => !control.value && !(type === "string" && field.default);
+  const read = () => (isBlank() ? undefined : control.value === shown && !type ? value : control.value);
+  return { control, read, help: type === "object" ? say("As JSON.") : "" };
+}
+
+const upload = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = Object.assign(new FileReader(), { onerror: reject });
+    reader.onload = () => resolve({ name: file.name, base64: reader.result.split(";base64,")[1] ?? "" });
+    reader.readAsDataURL(file);
+  });
+
+/** A small mapping is shown part by part, and anything else as text. */
+export function shownValue(label, value, depth = 0) {
+  const parts = value && Object.getPrototypeOf(value) === Object.prototype ? Object.entries(value) : [];
+  if (parts.length && parts.length <= 12 && depth < 2) {
+    return h(".value", {}, h("h4", {}, label), h(".parts", {}, parts.map(([name, part]) => shownValue(name, part, depth + 1))));
+  }
+  const text = value === null || value === "" ? say("(nothing)") : asText(value, 2);
+  return h(".value", {}, h("h4", {}, label), h(typeof value === "string" ? "pre" : "pre.data", { tabIndex: text.length > 400 ? 0 : null }, text));
+}
