@@ -62,6 +62,24 @@ def test_trying_again_uses_the_model_of_the_command_line(client_of, server, fold
     assert "chosen-model" in json.dumps(server.requests, default=vars)
 
 
+def test_it_wakes_timers_and_starts_no_schedule(client_of):
+    client = client_of("t", "name: t\nschedule: '* * * * *'\nnodes: [{id: pause, wait: 1s}]")
+    start = {"text": client.text, "inputs": {}, "offline": False, "allowed": []}
+    run = client.post("/api/start", json=start).json()
+    assert '"status":"completed"' in client.get(f"/runs/{run}/events").text
+    assert [each["id"] for each in client.get("/runs").json()] == [run]
+
+
+def test_a_run_that_is_cut_off_goes_on_in_the_next_editor(serve, client_of, folder):
+    (folder / "tools/supervisor.py").write_text("import time, dsl2graph\n@dsl2graph.tool\ndef nap(): time.sleep(1)\n")
+    editor = serve("t", text := "name: t\nnodes: [{id: a, tool: nap}, {id: b, tool: nap}]")
+    start = {"text": text, "inputs": {}, "offline": False, "allowed": []}
+    url, headers = f"http://127.0.0.1:{editor.port}/api/start", {"Authorization": f"Bearer {editor.token}"}
+    run = httpx.post(url, json=start, headers=headers, timeout=60).json()
+    editor.stop()
+    assert ended(client_of("t"), run)["status"] == "completed"
+
+
 def test_editing_and_saving_write_only_that_file(client_of, folder):
     def contents():
         return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
@@ -122,4 +140,4 @@ def test_a_missing_file_or_a_taken_port_is_told_plainly(serve, folder, capsys):
     assert main(["edit", str(folder / "nothing.yaml")]) == 2
     assert main(["edit", str(folder / "supervisor.yaml"), "--port", str(serve("supervisor").port)]) == 2
     said = capsys.readouterr().err
-    assert "there is no file" in said and "cannot listen on port" in said
+    assert "there is no file" in said and "cannot listen on 127.0.0.1, port" in said

@@ -104,7 +104,7 @@ def test_numbers_never_change(serve, visit):
 @pytest.mark.parametrize("address", ["inbox", "runs/{id}"])
 def test_answering_one_question_keeps_what_was_typed_in_another(serve, visit, address):
     ask = {"id": "ask", "type": "human", "prompt": "Name {{ item }}"}
-    served = serve([flow("names", {"id": "each", "for_each": "{{ [1, 2, 3] }}", "concurrency": 3, "body": [ask]})])
+    served = serve([flow("names", {"id": "each", "over": "{{ [1, 2, 3] }}", "concurrency": 3, "body": [ask]})])
     run = start(served.sam, "names")
     page = visit(served.url, "sam", address.format(**run))
     first, second, third = (page.locator(".question", has_text=f"Name {number}") for number in (1, 2, 3))

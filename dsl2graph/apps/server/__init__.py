@@ -14,6 +14,6 @@ from dsl2graph.core.extras import missing_extra, require_extra
 if missing_extra("editor"):  # the editor is built on this package, and needs less than the server does
     require_extra("server", "the server")
 
-from dsl2graph.apps.server.app import create_app  # noqa: E402
+from dsl2graph.apps.server.app import create_app
 
 __all__ = ["create_app"]
