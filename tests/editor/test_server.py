@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 
 import httpx
 import pytest
@@ -70,14 +71,17 @@ def test_it_wakes_timers_and_starts_no_schedule(client_of):
     assert [each["id"] for each in client.get("/runs").json()] == [run]
 
 
-def test_a_run_that_is_cut_off_goes_on_in_the_next_editor(serve, client_of, folder):
+def test_a_run_that_is_cut_off_can_be_tried_again_in_the_next_editor(serve, client_of, folder):
     (folder / "tools/supervisor.py").write_text("import time, dsl2graph\n@dsl2graph.tool\ndef nap(): time.sleep(1)\n")
     editor = serve("t", text := "name: t\nnodes: [{id: a, tool: nap}, {id: b, tool: nap}]")
     start = {"text": text, "inputs": {}, "offline": False, "allowed": []}
     url, headers = f"http://127.0.0.1:{editor.port}/api/start", {"Authorization": f"Bearer {editor.token}"}
     run = httpx.post(url, json=start, headers=headers, timeout=60).json()
     editor.stop()
-    assert ended(client_of("t"), run)["status"] == "completed"
+    client = client_of("t")
+    while (status := client.get(f"/runs/{run}").json()["status"]) == "running":
+        time.sleep(0.05)
+    assert status == "failed" and client.post(f"/runs/{run}/resume?wait=50").json()["status"] == "completed"
 
 
 def test_editing_and_saving_write_only_that_file(client_of, folder):

@@ -254,7 +254,7 @@ def test_a_file_is_uploaded_under_a_prefix(visit):
         control(page, "Note").set_input_files({"name": "便条.txt", "mimeType": "text/plain", "buffer": b"Buy tea"})
         expect(page.locator("input:invalid")).to_have_count(0)
         press(page, "Run")
-        expect(page.locator(".value").first).to_contain_text("Buy tea")
+        expect(page.locator(".run-view")).to_contain_text("Buy tea")
 
 
 def test_a_chat_streams_takes_attachments_and_gets_a_late_reply(serve, visit):

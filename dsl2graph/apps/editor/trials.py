@@ -22,6 +22,11 @@ from dsl2graph.workflow import Workflow, read_text
 
 
 class _EditorService(Service):
+    def __init__(self, runner: Runner, project: Project) -> None:
+        """It serves no workflow, so no schedule starts. And a trial that Ctrl+C cut off does not go on unasked."""
+        super().__init__(runner, Catalog([], runner.graphs.for_workflow), project.server)
+        self.runner.unattended = self._offline_runner.unattended = False
+
     async def start(self) -> None:
         """Each request calls this. Looking for work would make a store, which editing alone must not."""
         if self.runner.has_store:
@@ -37,8 +42,7 @@ class Trials:
             Runner, project.database, workspace=project.workspace, tool_modules=project.tools, broker=project.broker
         )
         self._runner, self._offline_runner = runner(model), runner(OFFLINE)
-        no_workflows = Catalog([], self._runner.graphs.for_workflow)  # so no schedule starts
-        self.service: Service = _EditorService(self._runner, no_workflows, project.server)
+        self.service: Service = _EditorService(self._runner, project)
 
     def offer(self, text: str) -> dict[str, Any]:
         """What a run of this text would need and do."""
