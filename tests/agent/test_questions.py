@@ -46,7 +46,7 @@ def test_an_answer_that_does_not_fit_is_refused(question, answer):
 def test_a_person_is_asked_until_the_answer_fits():
     @entrypoint(checkpointer=InMemorySaver())
     def graph(_):
-        return ask_person("size", "How many?", schema={"type": "integer"})
+        return ask_person("size", "How many?", schema={"type": "integer"}).value
 
     config = {"configurable": {"thread_id": "t"}}
     question = {"step": "size", "prompt": "How many?", "options": None, "schema": {"type": "integer"}}

@@ -12,10 +12,11 @@ openapi.py, schemas.py      describe those routes
 openai_api.py, transcripts.py, mcp_api.py      the same workflows, for OpenAI's clients and for MCP's
 """
 
-from dsl2graph.core.extras import require_extra
+from dsl2graph.core.extras import missing_extra, require_extra
 
-require_extra("server", "the server")
+if missing_extra("editor"):  # the editor is built on this package, and needs less than the server does
+    require_extra("server", "the server")
 
-from dsl2graph.apps.server.app import create_app  # noqa: E402
+from dsl2graph.apps.server.app import create_app
 
 __all__ = ["create_app"]
