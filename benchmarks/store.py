@@ -30,6 +30,7 @@ STEPS = {"outline": "topic", "draft": "outline", "summary": "draft"}
 WORKFLOW = {
     "name": "three",
     "inputs": ["topic"],
+    "outputs": {"summary": "{{ summary }}"},
     "nodes": [
         {"id": f"write_{key}", "prompt": f"{key}: {{{{ {read} }}}}", "store_to": key} for key, read in STEPS.items()
     ],
