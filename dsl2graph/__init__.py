@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dsl2graph.models import OfflineChatModel as OfflineChatModel
     from dsl2graph.runs import Run as Run
     from dsl2graph.runs import Runner as Runner
+    from dsl2graph.runs.batches.result import Batch as Batch
     from dsl2graph.runs.conversation import Conversation as Conversation
     from dsl2graph.tools import Tool as Tool
     from dsl2graph.tools import ToolRegistry as ToolRegistry
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 # These load on first use, so that `check` and `draw` do not wait for LangGraph.
 _MODULES = {
     "Agent": "agent",
+    "Batch": "runs.batches.result",
     "Conversation": "runs.conversation",
     "OfflineChatModel": "models",
     "Run": "runs",

@@ -19,6 +19,7 @@ from dsl2graph.graph.budgets import Prices
 from dsl2graph.graph.chat_graph import ChatGraph
 from dsl2graph.graph.compiled import Plan, WorkflowGraph
 from dsl2graph.models import Models, Override, replays_in_order
+from dsl2graph.models.model import Model
 from dsl2graph.optimize import Effects, optimized
 from dsl2graph.tools import toolbox
 from dsl2graph.tools.builtin.workspace import Workspace
@@ -76,11 +77,15 @@ class Compiler:
     def graph(self, flow: Flow, checkpointer: Checkpointer = None) -> WorkflowGraph:
         self.bindings.takes_files = has_files(flow.inputs)
         program, kind = assemble(flow, self.bindings), QueuedGraph if self.uses_workers else WorkflowGraph
-        tariffs = [each.tariff for model in self.bindings.answering for each in (model, *model.fallbacks)]
-        prices = Prices(list(dict.fromkeys(tariffs)), self.project.models)
+        prices = Prices(list(dict.fromkeys(each.tariff for each in self.models_in_use)), self.project.models)
         return kind.of(
             Plan(flow, program, prices, self.bindings.workspace), checkpointer=checkpointer, store=self.store
         )
+
+    @property
+    def models_in_use(self) -> list[Model]:
+        """Known once the graph is made."""
+        return [each for model in self.bindings.answering for each in (model, *model.fallbacks)]
 
     def _on_worker(self, step: ModelStep | ToolStep, where: str) -> Callee:
         from dsl2graph.workers.queued import queued_callee

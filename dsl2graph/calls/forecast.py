@@ -28,8 +28,8 @@ class Cost(NamedTuple):
     def plus(self, *others: "Cost") -> "Cost":
         return Cost(*map(sum, zip(self, *others, strict=True)))
 
-    def times(self, factor: int) -> "Cost":
-        return Cost(self.usd * factor, self.tokens * factor)
+    def times(self, factor: float) -> "Cost":
+        return Cost(self.usd * factor, round(self.tokens * factor))
 
 
 UNSEEN_WORK = Cost(0.1, UNSEEN_REPLY_TOKENS)  # for a tool or a worker, which may call any model or none

@@ -87,6 +87,9 @@ class Meter:
                 self._forecast.learn(reservation.call, reservation.size, used, ended)
             self._admit()
 
+    def covers(self, more: Cost) -> bool:
+        return not self._passed(self.spent.plus(more))
+
     def refuse(self, call: Call, reason: str) -> NoReturn:
         self.refusal = self.refusal or OverBudget(call.id.step, reason)
         call.stop.switch.stop(reason)

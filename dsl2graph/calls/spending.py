@@ -84,3 +84,17 @@ async def spend(call: Call, onward: Onward) -> Any:
         _in_tool.reset(token)
         if meter and reservation:
             meter.release(reservation, bill.total if has_ended_well or bill.total.calls else None)
+
+
+async def share_budget(meter: Meter, call: Call, onward: Onward) -> Any:
+    """For a budget that several runs share. It goes right after `spend`, whose bill it reads."""
+    bill, reservation = call.bill, await meter.reserve(call)
+    assert bill
+    has_ended_well = False
+    try:
+        result = await onward(call)
+        has_ended_well = True
+        return result
+    finally:
+        meter.add(bill.total, call.target.tariff)
+        meter.release(reservation, bill.total if has_ended_well or bill.total.calls else None)

@@ -247,7 +247,7 @@ class WorkflowGraph(Drawable, CopyableGraph):
             options["durability"] = "sync"  # with the default, a crash can repeat a step that had finished
 
         caller_cap = full.get("max_concurrency")
-        lanes = Lanes(plan.flow.max_concurrency, caller_cap)
+        lanes = driver.lanes or Lanes(plan.flow.max_concurrency, caller_cap)
         limits = RunnableConfig(recursion_limit=full["recursion_limit"], max_concurrency=caller_cap)
         run = RunContext(driver, lanes, limits, checkpointed, [driver.on_step] if driver.on_step else [])
         run.account, run.files = account, files

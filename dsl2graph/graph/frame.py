@@ -60,6 +60,7 @@ class Driver:
     open_passes: Mapping[Position, OpenPasses] = field(default_factory=dict)  # by the loop's position
     meter: Meter | None = None  # where there is a budget, or anybody to hear of costs
     reuse: Reuse | None = None
+    lanes: Lanes | None = None  # where it shares them with other runs
     on_activity: Listener | None = None  # hears of retries and an agent's calls, while their step runs
     chat: ChatContext | None = None
     on_token: OnToken | None = None

@@ -29,7 +29,7 @@ class Account:
         self, plan: "Plan", run: Run, parts: Parts, stored: records.Stored, budget: Any, inherited: Sequence[Result]
     ) -> None:
         self._run, self._parts, self._before = run, parts, run.usage
-        limits = (data_in(stored, BUDGET) if stored.get(BUDGET) else {}) | _limits(budget)
+        limits = (data_in(stored, BUDGET) if stored.get(BUDGET) else {}) | limits_of(budget)
         if budget is not None:
             parts.put_data(BUDGET, "", limits)
         earlier = data_in(stored, FORECAST) if stored.get(FORECAST) else {}
@@ -79,7 +79,7 @@ def results_in(stored: records.Stored) -> list[Result]:
     return sorted((data_in(stored, RESULT, name) for name in stored.get(RESULT, ())), key=lambda each: each["turn"])
 
 
-def _limits(given: Any) -> dict[str, Any]:
+def limits_of(given: Any) -> dict[str, Any]:
     """A caller's budget, which is dollars, or a mapping like the workflow's."""
     if given is None:
         return {}

@@ -19,7 +19,7 @@ from dsl2graph.runs.graphs import Graphs
 from dsl2graph.runs.reading import as_it_is, mark_killed, setup_of, wait_a_moment, whole_run
 from dsl2graph.runs.run import Run, Status
 from dsl2graph.runs.setup import Setup
-from dsl2graph.runs.store import Store, records
+from dsl2graph.runs.store import Store, batches, records
 from dsl2graph.runs.store.session import Session
 
 if TYPE_CHECKING:
@@ -170,6 +170,7 @@ class Archive:
                 lambda store: records.delete_old(store, statuses, before, PRUNED_AT_ONCE)
             ):
                 total += gone
+            await session.write(batches.delete_empty)
         return total
 
     async def aconversations(
@@ -215,6 +216,11 @@ class Archive:
                 return await setup_of(session, run_id)
 
         return (self._store.home or Path.cwd()) / run_sync(setup()).workflow_folder
+
+    def portable_path(self, path: str | os.PathLike[str]) -> str:
+        """The same from any directory, and after a project has moved together with its store."""
+        whole, home = Path(path).resolve(), self._store.home and self._store.home.resolve()
+        return (whole.relative_to(home) if home and whole.is_relative_to(home) else whole).as_posix()
 
     def _with_details(self, run: Run) -> Run:
         run.read_details = partial(lambda run_id: self.get(run_id).details, run.id)

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,7 @@ class Compiled:
     project: Project
     files: Mapping[str, str]  # the text of each that was read
     surroundings: Any
+    model_terms: Sequence[str] = ()  # all that shapes its models' answers
     checked: float = field(default_factory=time.monotonic)  # when it was last known to be current
 
     def is_current(self, surroundings: Any) -> bool:
@@ -118,9 +120,8 @@ class Graphs:
         graph = compiler.graph(flow := compiler.flow(workflow, self.optimize))
         setup = Setup.of(compiler, flow, workflow.path.parent if workflow.path else Path.cwd(), self.home)
         files = {} if workflow is source else workflow.texts()
-        return Compiled(
-            graph, setup, setup.packed(), lambda: workflow.project(**self.overrides), project, files, surroundings
-        )
+        find_project, terms = partial(workflow.project, **self.overrides), [m.terms for m in compiler.models_in_use]
+        return Compiled(graph, setup, setup.packed(), find_project, project, files, surroundings, sorted(terms))
 
     def _from_setup(self, setup: Setup) -> Compiled:
         surroundings, project = self._surroundings(), setup.project(self.home, self.overrides)

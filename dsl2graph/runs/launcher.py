@@ -67,7 +67,7 @@ class Launcher(Archive):
 
     async def abegin(
         self,
-        workflow: "Workflow | Loadable",
+        workflow: "Workflow | Loadable | Compiled",
         inputs: Mapping[str, Any] | None = None,
         *,
         reuse: str | None = None,
@@ -78,7 +78,7 @@ class Launcher(Archive):
         is_remote: bool = False,
     ) -> "LiveRun":
         """Raises Refused if a run has the same `request`, or if `only_if`, in the transaction that adds it, says no."""
-        compiled = await self.graphs.afor_workflow(workflow)
+        compiled = workflow if isinstance(workflow, Compiled) else await self.graphs.afor_workflow(workflow)
         given, results = {} if inputs is None else inputs, builtins.list[Any]()
         if reuse is not None:
             async with self._session_for(reuse) as session:

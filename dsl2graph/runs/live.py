@@ -15,6 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from dsl2graph.calls.chain import USUAL_CHAIN
+from dsl2graph.calls.lanes import Lanes
 from dsl2graph.calls.meter import Meter
 from dsl2graph.calls.reuse import Result
 from dsl2graph.calls.stop import CANCELLED, Stopped, StopSwitch
@@ -64,6 +65,7 @@ class LiveRun:
         inherited: Sequence[Result] = (),
     ) -> None:
         self.run, self.chain, self.parts = run, USUAL_CHAIN, Parts(run.id, stored)
+        self.lanes: Lanes | None = None  # a batch's
         self.changes = 0  # goes up with each event, so that a display can tell when to redraw
         self.on_change: Callable[[], object] | None = None  # hears of each such change, on any thread
         self.has_ended = False
@@ -185,7 +187,7 @@ class LiveRun:
             passes = open_passes(run, history, self.due) if self._had_done_all_it_could else {}
             driver = Driver(run.id, listen, self._switch, self.chain, finished, keep, passes, meter=meter, reuse=reuse)
             driver = replace(driver, on_token=reply.relay if reply else on_token, streams_only_reply=bool(reply))
-            result = await self._invoke(replace(driver, on_activity=note))
+            result = await self._invoke(replace(driver, on_activity=note, lanes=self.lanes))
             run.questions, run.timers = pauses_in(result.get(INTERRUPT, ()), history, run)
             run.answers = {}
             run.status, outputs = ("waiting", None) if run.questions or run.timers else ("completed", result)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dsl2graph.core.concurrency import run_sync
+from dsl2graph.core.concurrency import call_blocking, run_sync
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.tokens import Token
 from dsl2graph.runs.answers import NO_ANSWER
@@ -15,6 +15,8 @@ from dsl2graph.runs.streams import astreamed, streamed
 from dsl2graph.runs.waker import Waker
 
 if TYPE_CHECKING:
+    from dsl2graph.runs.batches.job import Progress
+    from dsl2graph.runs.batches.result import Batch
     from dsl2graph.runs.live import LiveRun
     from dsl2graph.workflow import Loadable, Workflow
 
@@ -119,6 +121,30 @@ class Runner(Launcher):
             self.abegin_turn, workflow, message, conversation, user=user, attachments=attachments, inputs=inputs
         )
         return streamed(begin, self._drive, events=False, tokens=True)
+
+    def batch(self, workflow: "Workflow | Loadable", rows: Any, **options: Any) -> "Batch":
+        """Run a workflow for each row of a table's file, a pandas frame or any mappings. The options are `abatch`'s."""
+        return run_sync(self.abatch(workflow, rows, **options))
+
+    async def abatch(
+        self,
+        workflow: "Workflow | Loadable",
+        rows: Any,
+        *,
+        name: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        limit: int | None = None,
+        budget: Spend = None,
+        concurrency: int | None = None,
+        fresh: bool = False,
+        on_progress: "Callable[[Progress], None] | None" = None,
+    ) -> "Batch":
+        """A second call does only what is left. `inputs` hold where a row has none, and `budget` is for all rows."""
+        from dsl2graph.runs.batches.job import BatchJob
+
+        make = partial(BatchJob, self, workflow, rows, name=name, inputs=inputs, limit=limit, budget=budget)
+        job = await call_blocking(make, concurrency=concurrency, fresh=fresh)
+        return await job.drive(on_progress)
 
     def wake_due(self, scheduled: Iterable["Workflow | Loadable"] = ()) -> builtins.list[Run]:
         """Go on with every run whose time has come, and start those of these workflows whose schedule says so."""

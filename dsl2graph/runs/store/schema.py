@@ -13,7 +13,7 @@ POLL_SECONDS = 0.02
 TABLES = {
     # `session` names the one that drives the run, and `version` goes up with each change, so that one claim wins.
     # `workflow`, `error` and `summary` are JSON. A run may belong to a `user_name`, and to a conversation or a batch.
-    # `request` is the key that makes starting it twice harmless: a caller's, a scheduled time, or a batch's row.
+    # `request` is the key that makes starting it twice harmless: one that a caller of the server gives.
     "dsl2graph_runs": """
         id TEXT PRIMARY KEY, workflow TEXT NOT NULL, status TEXT NOT NULL,
         started DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL, version INTEGER NOT NULL,

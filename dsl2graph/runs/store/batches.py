@@ -1,0 +1,82 @@
+"""The statements about batches.
+
+A batch is a row of `dsl2graph_collections`, which one session at a time may hold. It has a part for each row that has
+been started, named after that row's latest run.
+"""
+
+import json
+import time
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from dsl2graph.runs.run import Run
+from dsl2graph.runs.store import records
+from dsl2graph.runs.store.connections import Connection
+from dsl2graph.runs.store.parts import CHUNK, OUTPUTS, data_in
+
+KIND, ENTRY = "batch", "row"
+
+
+class Entry(NamedTuple):
+    run: str
+    position: int  # of its row, at the time
+    cells: str  # a digest, as the next two are
+    inputs: str
+    version: str  # of the workflow and its models
+    reused: bool  # the run could take results from an earlier one
+
+
+def id_of(workflow: str, name: str) -> str:
+    return f"{KIND} {sha256(json.dumps([workflow, name]).encode()).hexdigest()[:32]}"
+
+
+def holder_of(connection: Connection, batch: str) -> str | None:
+    rows = connection.query("SELECT session FROM dsl2graph_collections WHERE id = ?", batch)
+    return rows[0][0] if rows else None
+
+
+def claim(connection: Connection, batch: str, workflow: str, session: str, dead_holder: str | None) -> bool:
+    return bool(
+        connection.query(
+            "INSERT INTO dsl2graph_collections VALUES (?, ?, ?, NULL, ?, 1, ?, '{}') ON CONFLICT (id) DO UPDATE "
+            "SET session = excluded.session, updated = excluded.updated "
+            "WHERE dsl2graph_collections.session IS NULL OR dsl2graph_collections.session = ? RETURNING id",
+            *(batch, KIND, json.dumps(workflow), time.time(), session, dead_holder or ""),
+        )
+    )
+
+
+def release(connection: Connection, batch: str, session: str) -> None:
+    connection.query("UPDATE dsl2graph_collections SET session = NULL WHERE id = ? AND session = ?", batch, session)
+
+
+def enter(connection: Connection, batch: str, entry: Entry, instead_of: str | None) -> None:
+    changes: records.Changes = {(batch, ENTRY, instead_of): None} if instead_of else {}
+    records.change_parts(connection, changes | {(batch, ENTRY, entry.run): json.dumps(entry).encode()})
+
+
+def entries(connection: Connection, batch: str, after: str, most: int) -> list[Entry]:
+    """In the order of their runs' ids. Those whose run was deleted are left out."""
+    sql = "SELECT content FROM dsl2graph_parts WHERE owner = ? AND kind = ? AND name > ?"
+    sql += " AND (SELECT 1 FROM dsl2graph_runs WHERE id = name) IS NOT NULL ORDER BY name LIMIT ?"
+    return [Entry(*json.loads(bytes(content))) for (content,) in connection.query(sql, batch, ENTRY, after, most)]
+
+
+def outcome(connection: Connection, run_id: str) -> tuple[Run, dict[str, Any] | None]:
+    """The run and its outputs, without the cost of reading its history."""
+    run = records.run_named(connection, run_id)
+    stored = records.parts_of(connection, run_id, [OUTPUTS, CHUNK]) if run.status == "completed" else {}
+    return run, data_in(stored, OUTPUTS) if OUTPUTS in stored else None
+
+
+def forget(connection: Connection, batch: str) -> None:
+    """Its runs stay, as runs of their own."""
+    connection.query("DELETE FROM dsl2graph_parts WHERE owner = ?", batch)
+    connection.query("UPDATE dsl2graph_runs SET collection = NULL WHERE collection = ?", batch)
+
+
+def delete_empty(connection: Connection) -> None:
+    """Those that have no run left."""
+    has_runs = "EXISTS (SELECT 1 FROM dsl2graph_runs WHERE collection = dsl2graph_collections.id)"
+    sql = f"DELETE FROM dsl2graph_collections WHERE kind = ? AND session IS NULL AND NOT {has_runs} RETURNING id"
+    connection.for_rows("DELETE FROM dsl2graph_parts WHERE owner IN ({rows})", connection.query(sql, KIND))
