@@ -55,6 +55,7 @@ class Launcher(Archive):
     """Each method gives a `LiveRun`, which the caller must drive or close."""
 
     unattended = False  # nobody would resume a run of this one's by hand, so a waker takes it over after a kill
+    new_run_id: Callable[[], str] = staticmethod(lambda: secrets.token_hex(6))
 
     def begin(self, *args: Any, **named: Any) -> "LiveRun":
         return run_sync(self.abegin(*args, **named))
@@ -175,7 +176,7 @@ class Launcher(Archive):
         from dsl2graph.runs.live import LiveRun
 
         flow, now = compiled.graph.plan.flow, clock.now().timestamp()
-        run = Run(secrets.token_hex(6), flow.id, "running", now, now, compiled.setup.offline, user=user)
+        run = Run(self.new_run_id(), flow.id, "running", now, now, compiled.setup.offline, user=user)
         make = partial(LiveRun, compiled.graph, session, run, inputs, {}, budget, results)
         is_slow = results or budget or flow.budget  # with results to copy, or prices to look up
         live = live_runs[self.database, run.id] = await call_briefly(make) if is_slow else make()

@@ -35,6 +35,7 @@ class Outcome:
     failure: StepError | None = None
     steps: list[StepEvent] = field(default_factory=list)
     calls: list[ToolUse] = field(default_factory=list)
+    systems: list[tuple[str, str]] = field(default_factory=list)  # each model step or agent, and its system text
     faults: list[Fault] = field(default_factory=list)  # of the scenario itself, such as a missing stub
     reply: str | None = None
     remembered: dict[str, Any] = field(default_factory=dict)

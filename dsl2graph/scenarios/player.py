@@ -1,9 +1,11 @@
 """One scenario's run, or its conversation.
 
 Its scripts are a link in the chain of calls, and stand in for models, tools and people. Its clock stands still while
-steps run, and then jumps to the next timer, deadline or answer.
+steps run, and then jumps to the next timer, deadline or answer. Where the file has a recording, another link
+gives the replies that have no script.
 """
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -11,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.messages.tool import tool_call
 from langgraph.store.memory import InMemoryStore
 
@@ -20,6 +22,7 @@ from dsl2graph.calls import simulated
 from dsl2graph.calls.call import Call, Link, Onward, Target
 from dsl2graph.calls.chain import LINKS, chain_of, timeout
 from dsl2graph.calls.identity import CallId
+from dsl2graph.calls.reuse import digest
 from dsl2graph.compiler import Compiler
 from dsl2graph.core import clock
 from dsl2graph.core.chat import USER
@@ -32,7 +35,8 @@ from dsl2graph.errors import CallError, InputError
 from dsl2graph.flow.steps import ToolStep
 from dsl2graph.language.keys import as_written
 from dsl2graph.language.source import Place
-from dsl2graph.models.selection import OFFLINE
+from dsl2graph.models import Model
+from dsl2graph.models.selection import OFFLINE, Environment, Wish
 from dsl2graph.runs import Run, Runner
 from dsl2graph.runs.graphs import Graphs
 from dsl2graph.runs.live import LiveRun
@@ -40,8 +44,10 @@ from dsl2graph.runs.run import Question
 from dsl2graph.scenarios.outcome import Fault, Outcome, ToolUse, in_turn
 from dsl2graph.scenarios.people import Intent, People, moment_at
 from dsl2graph.scenarios.reader import ScenarioFile
+from dsl2graph.scenarios.recorder import NoAnswer, Recorder
 from dsl2graph.scenarios.scenario import Scenario, Scene
 from dsl2graph.scenarios.scripts import NO_TIMEOUT, Failure, Passes, SignedAnswer, Timeout, ToolCall, Turns, Wait
+from dsl2graph.scenarios.stand_ins import RealModel, StandIns
 from dsl2graph.tools.builtin import builtin_tools
 
 CONVERSATION = "scenario"
@@ -52,17 +58,19 @@ class _Unscripted(CallError):
     """The scenario cannot go on. That fails it, even if an arm or an agent handles this."""
 
 
-def play(file: ScenarioFile, scenario: Scenario) -> list[Outcome]:
+def play(file: ScenarioFile, scenario: Scenario, recorder: Recorder | None = None) -> list[Outcome]:
     """An outcome for each scene, up to the first that cannot be played."""
     timezone = file.project.timezone or "UTC"  # never the machine's, so that a scenario passes on every machine
     now = scenario.now if scenario.now.tzinfo else scenario.now.replace(tzinfo=clock.zone(timezone))
-    return list(_Player(replace(file, project=replace(file.project, timezone=timezone)), now).play(scenario))
+    file = replace(file, project=replace(file.project, timezone=timezone))
+    return list(_Player(file, now, recorder).play(scenario))
 
 
 class _ScenarioGraphs(Graphs):
-    """With no real model, no workers, no messages sent and an empty memory."""
+    """With no workers, no messages sent and an empty memory. With no `real_model`, every model is the offline one."""
 
-    def __init__(self, file: ScenarioFile) -> None:
+    def __init__(self, file: ScenarioFile, real_model: RealModel | None) -> None:
+        self.real_model = real_model
         self.project, memory = replace(file.project, embeddings=None, broker=None), InMemoryStore()
         self.notified: list[tuple[str, str]] = []
         tools = {spec.name: spec for spec in file.tools}
@@ -73,7 +81,11 @@ class _ScenarioGraphs(Graphs):
         super().__init__(OFFLINE, tools, {name: Agent() for name in file.agents}, memory, True, overrides, None)
 
     def compiler(self, project: Project, model: Any) -> Compiler:
-        return super().compiler(self.project, OFFLINE)
+        compiler = super().compiler(self.project, OFFLINE)
+        if self.real_model:
+            settings = self.project.model, self.project.models
+            compiler.bindings.models = StandIns(OFFLINE, *settings, Environment(), real_model=self.real_model)
+        return compiler
 
     def notify(self, project: Project, channel: str, text: str, title: str) -> None:
         self.notified.append((channel, text))
@@ -90,27 +102,33 @@ class _Progress:
 
 class _Player:
     scene: Scene
+    turn: int  # the scene's number
     run_id: str  # of the one that is being driven
     progress: _Progress
 
-    def __init__(self, file: ScenarioFile, now: datetime) -> None:
+    def __init__(self, file: ScenarioFile, now: datetime, recorder: Recorder | None) -> None:
+        self.recorder = recorder
         self.now, self.end_of_time = now, now.timestamp() + MOST_YEARS * 365 * DAY
         self.workflow, self.flow = file.workflow, file.workflow.flow
         self.runner = Runner(":memory:", workspace=file.project.workspace)
-        self.runner.graphs = self.graphs = _ScenarioGraphs(file)
+        self.runner.graphs = self.graphs = _ScenarioGraphs(file, self._real_model if recorder else None)
+        numbers = itertools.count()
+        self.runner.new_run_id = lambda: digest(next(numbers))[:12]  # the same each time, since a prompt may hold it
         steps = [step for flow in file.workflow.flow.all_flows for step in flow.body.all_steps]
         self.tool_steps = {(step.id, step.tool) for step in steps if isinstance(step, ToolStep)}
         self.runs: dict[str, _Progress] = defaultdict(_Progress)
         self.waiting: dict[str, Run] = {}  # oldest first
         self.driven: dict[str, LiveRun] = {}  # in this scene, with the latest last
         self.calls: list[ToolUse] = []
-        links: list[Link] = [_without_waits, *LINKS]
+        self.systems: dict[CallId, str] = {}
+        links: list[Link] = [self._noting_system, self._recorded, _without_waits, *LINKS]
         links.insert(links.index(timeout), self._scripted)
         self.chain = chain_of(links)
         self.faults: list[tuple[Position, Fault]] = []
 
     def play(self, scenario: Scenario) -> Iterator[Outcome]:
-        for scene in scenario.scenes:
+        for turn, scene in enumerate(scenario.scenes, 1):
+            self.turn, self.systems = turn, {}
             self.scene, self.driven, self.calls, self.faults, self.graphs.notified = scene, {}, [], [], []
             yield (outcome := self._play_scene())
             if outcome.faults:
@@ -195,6 +213,9 @@ class _Player:
         calls = [call for call in self.calls if call.run == run.id and call.position in steps]
         outcome.steps += steps.values()
         outcome.calls += sorted(calls, key=lambda call: order[call.position])
+        asked = [who for who in self.systems if who.run == run.id and who.position in steps]
+        asked.sort(key=lambda who: order[who.position])
+        outcome.systems += [(_speaker(who), self.systems[who]) for who in asked]
         outcome.faults += [fault for position, fault in self.faults if position in steps]
         outcome.outputs, outcome.failure = run.outputs, outcome.failure or live.failure
         outcome.reply = outcome.reply if run.reply is None else run.reply
@@ -202,11 +223,31 @@ class _Player:
         if not outcome.waits_at and not outcome.faults:
             outcome.faults = self._unused_turns(all_steps)
 
+    async def _noting_system(self, call: Call, onward: Onward) -> Any:
+        if call.kind == "model":
+            first = call.request[0]
+            self.systems.setdefault(call.id, str(first.text) if isinstance(first, SystemMessage) else "")
+        return await onward(call)
+
+    def _real_model(self, call: CallId, wish: Wish) -> Model | None:
+        return self.recorder.real_model(wish) if self.recorder and _speaker(call) not in self.scene.replies else None
+
+    async def _recorded(self, call: Call, onward: Onward) -> Any:
+        has_script = _speaker(call.id) in self.scene.replies
+        if not self.recorder or call.kind != "model" or has_script or call.target.name == OFFLINE:
+            return await onward(call)
+        if earlier := next((fault for at, fault in self.faults if at == call.id.position), None):
+            raise _Unscripted(earlier.message, "never")  # an agent has carried on, and would only add noise
+        try:
+            return await self.recorder.reply(call, self.turn)
+        except NoAnswer as reason:
+            raise self._give_up(call.id, f"{_named(call.id._replace(step=_speaker(call.id)))} {reason}") from None
+
     async def _scripted(self, call: Call, onward: Onward) -> Any:
         return await (self._reply if call.kind == "model" else self._result)(call, onward)
 
     async def _reply(self, call: Call, onward: Onward) -> Any:
-        if (speaker := call.id.specialist or call.id.step) not in self.scene.replies:
+        if (speaker := _speaker(call.id)) not in self.scene.replies:
             return await onward(replace(call, policy=replace(call.policy, timeout=None)))
         reply = self._given(self.scene.replies[speaker], call.id)
         if isinstance(reply, ToolCall):
@@ -319,6 +360,10 @@ def _asker(run: Run, question: Question) -> CallId:
 
 def _waits_at(run: Run) -> str:
     return (run.questions or run.timers)[0].step
+
+
+def _speaker(call: CallId) -> str:
+    return call.specialist or call.step
 
 
 def _named(call: CallId) -> str:

@@ -46,6 +46,7 @@ from dsl2graph.workflow import Workflow
 from dsl2graph.workflow import read as read_workflow
 
 SUFFIXES = (".test.yml", ".test.yaml")
+RECORDING_SUFFIX = ".recorded.yml"
 USUAL_TIME = datetime(2026, 1, 5, 9)  # a Monday morning
 _WORKFLOW_SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -62,6 +63,14 @@ class ScenarioFile:
 
 def is_scenario_file(path: str | Path) -> bool:
     return str(path).lower().endswith(SUFFIXES)
+
+
+def is_recording(path: str) -> bool:
+    return path.lower().endswith(RECORDING_SUFFIX)
+
+
+def recording_beside(scenario_file: str) -> str:
+    return scenario_file[: scenario_file.lower().rindex(".test.")] + RECORDING_SUFFIX
 
 
 def read_scenarios(path: str | Path, **settings: Any) -> ScenarioFile:
@@ -260,6 +269,8 @@ class _Reader:
         for _, child in self._named(nodes.get("outputs"), outputs, "output"):
             self._check_matchers(child)
         for _, child in self._named(nodes.get("prompts"), prompted, "model or human step"):
+            self._check_matchers(child)
+        for _, child in self._named(nodes.get("system"), self.speakers, "model step"):
             self._check_matchers(child)
         attaching = [name for name, users in self.steps.items() if any(getattr(s, "attach", None) for s, _ in users)]
         for _, child in self._named(nodes.get("attachments"), attaching, "step with attachments"):

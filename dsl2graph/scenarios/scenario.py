@@ -44,6 +44,7 @@ class ExpectKeys(Keys):
     path: list[Name] = Field(default_factory=list)
     runs: dict[str, Any] = Field(default_factory=dict)
     prompts: dict[str, Any] = Field(default_factory=dict)
+    system: dict[str, Any] = Field(default_factory=dict)
     attachments: dict[str, Any] = Field(default_factory=dict)
     calls: dict[str, Any] = Field(default_factory=dict)
     notified: dict[str, Any] = Field(default_factory=dict)

@@ -51,6 +51,8 @@ def _faults_in(scene: Scene, outcome: Outcome, flow: Flow) -> list[Fault]:
         faults += _differences(node, runs[name], f"runs of `{name}`")
     for name, node in section("prompts"):
         faults += _each(node, [event.prompt for event in steps if event.step == name], "prompt", name)
+    for name, node in section("system"):
+        faults += _each(node, [text for speaker, text in outcome.systems if speaker == name], "system text", name)
     for name, node in section("attachments"):
         attached = [name_in(each) for event in steps if event.step == name for each in event.attachments or ()]
         faults += _each(node, attached, "attachment", name)

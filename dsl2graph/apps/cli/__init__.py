@@ -99,6 +99,8 @@ def parser() -> ArgumentParser:
     add = command("test", "test", "run the scenarios kept beside workflows", "--tools", "--workspace", "--json")
     add("paths", nargs="*", metavar="PATH", help="a scenario file, its workflow, or a folder to search (.)")
     add("--strict", action="store_true", help="fail if a step or an arm is not reached")
+    add("--record", action="store_true", help="ask the real model where there is no reply, and keep its answers")
+    add("--model", metavar="NAME", help="with --record: the model for every step")
 
     add = command("new", "new", "list the templates, or copy one into a folder")
     add("template", nargs="?", metavar="TEMPLATE")

@@ -9,13 +9,13 @@ from dsl2graph.apps.cli.console import matching, say, show
 from dsl2graph.core.settings import Project
 from dsl2graph.display.words import counted, next_run
 from dsl2graph.errors import Diagnostic, SetupError, WorkflowError
-from dsl2graph.scenarios.reader import is_scenario_file, read_scenarios
+from dsl2graph.scenarios.reader import is_recording, is_scenario_file, read_scenarios
 from dsl2graph.tools import toolbox
 from dsl2graph.workflow import Workflow, check, read
 
 
 def check_command(options: Namespace) -> int:
-    files = [file for given in options.files for file in matching(given)]
+    files = [file for given in options.files for file in matching(given) if not is_recording(file)]
     found: dict[Diagnostic, None] = {}  # two files may share a sub-workflow
     explained: list[str] = []
     for file in files:

@@ -10,18 +10,23 @@ from typing import Any
 
 from dsl2graph.apps.cli import console, env_file
 from dsl2graph.apps.cli.console import matching, say, show
-from dsl2graph.display.words import counted
+from dsl2graph.apps.cli.signals import stopping_on_signals
+from dsl2graph.display.words import counted, spending
 from dsl2graph.errors import InputError, SetupError, WorkflowError
 from dsl2graph.flow.steps import ERROR, FALSE, TIMEOUT, TRUE
 from dsl2graph.language.folders import NOT_SEARCHED
+from dsl2graph.models import Models
 from dsl2graph.scenarios.player import play
 from dsl2graph.scenarios.reader import SUFFIXES, ScenarioFile, is_scenario_file, read_scenarios
+from dsl2graph.scenarios.recorder import RECORD_AGAIN, Recorder
 from dsl2graph.scenarios.verdict import faults_of, unreached
 
 HOW_TO_NAME = "those for NAME.yaml stand beside it, in NAME.test.yml"
 
 
 def test_command(options: Namespace) -> int:
+    if options.model is not None and not (options.record and options.model.strip()):
+        raise InputError("--model takes the name of the model that --record asks; without --record, none is asked")
     paths = [path for given in options.paths or ["."] for path in matching(given)]
     files = list(dict.fromkeys(file for path in paths for file in _scenario_files(path)))
     if not files:
@@ -30,7 +35,9 @@ def test_command(options: Namespace) -> int:
     for file in files:
         try:
             env_file.load(os.path.dirname(file))
-            reports.append(report := _report(read_scenarios(file, workspace=options.workspace, tools=options.tools)))
+            read = read_scenarios(file, workspace=options.workspace, tools=options.tools)
+            report = _record(read, options.model) if options.record else _report(read, Recorder.if_recorded(read))
+            reports.append(report)
         except (WorkflowError, SetupError) as error:
             say(f"{error}\n" if isinstance(error, WorkflowError) else f"{file}: error: {error}\n")
             continue
@@ -62,12 +69,30 @@ def _scenario_files(path: str) -> Iterator[str]:
         yield from (str(file) for suffix in SUFFIXES if (file := Path(path).with_suffix(suffix)).is_file())
 
 
-def _report(file: ScenarioFile) -> dict[str, Any]:
-    flow, scenarios = file.workflow.flow, []
-    outcomes = [play(file, scenario) for scenario in file.scenarios]
-    for scenario, played in zip(file.scenarios, outcomes, strict=True):
-        faults = [f"{file.source.where(fault.place)}: {fault.message}" for fault in faults_of(scenario, played, flow)]
+def _record(file: ScenarioFile, model: str | None) -> dict[str, Any]:
+    recorder = Recorder(file, Models.of(file.project, model))
+    try:
+        with stopping_on_signals(recorder.stop):
+            return _report(file, recorder) | {"usage": recorder.usage.as_data()}
+    finally:
+        if os.path.exists(recorder.path) or recorder.usage.calls:
+            rest = f"{counted(recorder.reused, 'answer')} reused, {recorder.dropped:,} dropped"
+            say(f"{recorder.path}: {spending(recorder.usage.as_data(), False, ())}; {rest}")
+
+
+def _report(file: ScenarioFile, recorder: Recorder | None) -> dict[str, Any]:
+    flow, scenarios, outcomes = file.workflow.flow, [], []
+    for scenario in file.scenarios:
+        if recorder:
+            recorder.begin(scenario)
+        outcomes.append(played := play(file, scenario, recorder))
+        found = faults_of(scenario, played, flow) + (recorder.end(scenario, played) if recorder else [])
+        faults = [f"{file.source.where(fault.place)}: {fault.message}" for fault in found]
         scenarios.append({"name": scenario.name, "passed": not faults, "faults": faults})
+    if recorder:
+        recorder.finish()
+        stray = f"{recorder.path}: this scenario is recorded, but is no longer in its file; {RECORD_AGAIN}"
+        scenarios += [{"name": name, "passed": False, "faults": [stray]} for name in recorder.strays]
     steps, arms = unreached(flow, chain.from_iterable(outcomes))
     return {
         "file": file.source.file,

@@ -1,0 +1,124 @@
+"""The file beside a scenario file that keeps real models' answers, each with the request that it answered."""
+
+import os
+import re
+import sys
+import textwrap
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from dsl2graph.calls.reuse import digest
+from dsl2graph.core.files import Unreadable, read_text, write_atomically, write_failure
+from dsl2graph.core.position import Position
+from dsl2graph.errors import SetupError
+
+MOST_BYTES = 200_000_000
+HEADER = "# Real models' answers, kept by `dsl2graph test --record`. Commit this file with its scenarios.\n"
+
+# What only double quotes keep exactly: control characters, YAML's other line breaks, and a tab that looks like indent.
+_NEEDS_ESCAPES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]|\A\n*\t")
+
+
+class _Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class AskedTool(_Keys):
+    tool: str
+    params: dict[str, Any] | str | None  # text, where the model wrote no JSON object
+
+
+class Answer(_Keys):
+    text: str = ""
+    calls: list[AskedTool] = []
+
+
+class Entry(_Keys):
+    """One model call."""
+
+    step: str
+    agent: str | None = None  # one that the step's agent called
+    turn: int = 1  # of a chat
+    at: str  # the step's position
+    request: dict[str, Any]
+    asked: str = ""  # the model's name, which `--model` or the environment may have given
+    fallback: str | None = None  # the model that answered in its place
+    answer: Answer = Answer()
+
+    def with_keys(self, **changed: Any) -> "Entry":
+        """`model_copy` would keep the cached properties."""
+        return Entry.model_validate(self.model_dump() | changed)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest([self.step, self.agent, self.request])
+
+    @cached_property
+    def rank(self) -> tuple[Any, ...]:
+        """Its place in the file, which does not depend on when the call ended."""
+        hops = [(hop.branch or 0, hop.pass_index or 0, hop.node, hop.visit) for hop in Position.parse(self.at)]
+        return self.turn, hops, self.agent or "", len(str(self.request)), self.fingerprint
+
+    @cached_property
+    def text(self) -> str:
+        """Made once, since the file is written after each answer."""
+        return textwrap.indent(as_yaml([self.model_dump(exclude_defaults=True)]), "  ", lambda line: line != "\n")
+
+
+class _File(_Keys):
+    scenarios: dict[str, list[Entry]] | None
+
+
+def read_recording(path: str) -> dict[str, list[Entry]]:
+    """The calls of each scenario, by its name. Raises SetupError."""
+    if not os.path.exists(path):
+        return {}
+    try:
+        data = yaml.load(read_text(path, MOST_BYTES), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        scenarios = _File.model_validate(data).scenarios or {}
+        for entries in scenarios.values():
+            entries.sort(key=lambda entry: entry.rank)
+        return scenarios
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = f"`{'.'.join(map(str, first['loc'] or ['scenarios']))}` is missing or wrong"
+    except yaml.MarkedYAMLError as error:
+        reason = f"{error.problem}, near line {error.problem_mark.line + 1 if error.problem_mark else 1}"
+    except (Unreadable, yaml.YAMLError, ValueError, TypeError, SyntaxError) as error:
+        reason = str(error)
+    raise SetupError(f"`{path}` is not a recording: {reason}; restore it, or delete it and record again")
+
+
+def write_recording(path: str, scenarios: Mapping[str, Sequence[Entry]]) -> None:
+    """Raises SetupError. A file that says the same is left alone, with whatever line ends it has."""
+    parts = [HEADER, "scenarios:\n"]
+    for name in sorted(name for name in scenarios if scenarios[name]):
+        parts.append(textwrap.indent(as_yaml({name: []}).removesuffix(" []\n") + "\n", "  "))
+        parts += [entry.text for entry in sorted(scenarios[name], key=lambda entry: entry.rank)]
+    text = "".join(parts)
+    try:
+        if not os.path.exists(path) or read_text(path, MOST_BYTES) != text:
+            write_atomically(path, text)
+    except OSError as error:
+        raise SetupError(write_failure(error, path)) from None
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def choose_scalar_style(self) -> Any:
+        """PyYAML would put text on one line for a mere tab or trailing space."""
+        text = self.event.value
+        if _NEEDS_ESCAPES.search(text):
+            return '"'
+        return "|" if "\n" in text else super().choose_scalar_style()  # type: ignore[no-untyped-call]
+
+
+def as_yaml(data: Any) -> str:
+    text = yaml.dump(data, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=sys.maxsize)
+    return text.removesuffix("...\n") if text.endswith("\n...\n") else text  # the end mark, after blank lines

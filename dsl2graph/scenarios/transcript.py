@@ -1,0 +1,67 @@
+"""Requests and replies as a recording holds them: plain data, without ids or anything else that is made afresh."""
+
+import json
+from difflib import unified_diff
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages.tool import invalid_tool_call, tool_call
+
+from dsl2graph.calls.call import Call
+from dsl2graph.calls.reuse import digest
+from dsl2graph.models.attached import attached_to
+from dsl2graph.models.model import AUTHOR
+from dsl2graph.models.reasoning import ORDINARY_TAGS, AnswerFilter, has_unopened_reasoning, tags_mentioned_in
+from dsl2graph.scenarios.recording import Answer, AskedTool, as_yaml
+
+MOST_LINES = 60  # of a difference
+_ROLES = {"human": "user", "ai": "assistant"}
+
+
+def request_of(call: Call) -> dict[str, Any]:
+    """All that shapes the answer."""
+    model, tools, schema = call.target.terms
+    request = {"model": json.loads(model), "tools": [each["function"] for each in tools], "schema": schema}
+    request["messages"] = [_message(each) for each in call.request]
+    plain: dict[str, Any] = json.loads(json.dumps({key: value for key, value in request.items() if value}))
+    return plain
+
+
+def _message(message: BaseMessage) -> dict[str, Any]:
+    # A reply that has just come must look as it will when it is played back.
+    text = _without_reasoning(message) if AUTHOR in message.response_metadata else str(message.text)
+    calls = [{"tool": each["name"], "params": each["args"]} for each in getattr(message, "tool_calls", ())]
+    attached = [block.get("file") or f"{block.get('mime_type')} {digest(block)}" for block in attached_to(message)]
+    rest = {key: value for key, value in [("calls", calls), ("attachments", attached)] if value}
+    return {_ROLES.get(message.type, message.type): text.replace("\r\n", "\n"), **rest}
+
+
+def _without_reasoning(reply: BaseMessage) -> str:
+    """Unlike an answer, the text beside a tool call may end within its reasoning."""
+    text, ordinary = str(reply.text), reply.response_metadata.get(ORDINARY_TAGS, ())
+    answer = AnswerFilter(has_unopened_reasoning(text, ordinary), ordinary)
+    return answer.add(text) + answer.rest()
+
+
+def answer_of(reply: AIMessage) -> Answer:
+    asked = [*reply.tool_calls, *reply.invalid_tool_calls]
+    calls = [AskedTool(tool=each["name"] or "", params=each["args"]) for each in asked]
+    return Answer(text=_without_reasoning(reply), calls=calls)
+
+
+def reply_from(answer: Answer, call: Call) -> AIMessage:
+    reply = AIMessage(answer.text, response_metadata={ORDINARY_TAGS: tags_mentioned_in(call.request)})
+    for each in answer.calls:
+        if isinstance(each.params, dict):
+            reply.tool_calls.append(tool_call(name=each.tool, args=each.params, id=None))
+        else:
+            reply.invalid_tool_calls.append(invalid_tool_call(name=each.tool, args=each.params))
+    return reply
+
+
+def difference(recorded: dict[str, Any], now: dict[str, Any]) -> str:
+    before, after = as_yaml(recorded).splitlines(), as_yaml(now).splitlines()
+    lines = list(unified_diff(before, after, "recorded", "now", lineterm=""))
+    if len(lines) > MOST_LINES:
+        lines[MOST_LINES:] = [f"... and {len(lines) - MOST_LINES:,} more lines"]
+    return "".join(f"\n  {line}" for line in lines)
