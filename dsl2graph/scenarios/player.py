@@ -83,7 +83,7 @@ class _ScenarioGraphs(Graphs):
     def compiler(self, project: Project, model: Any) -> Compiler:
         compiler = super().compiler(self.project, OFFLINE)
         if self.real_model:
-            settings = self.project.model, self.project.models
+            settings = self.project.model_in_file(), self.project.models
             compiler.bindings.models = StandIns(OFFLINE, *settings, Environment(), real_model=self.real_model)
         return compiler
 

@@ -113,10 +113,10 @@ class _Dumper(yaml.SafeDumper):
 
     def choose_scalar_style(self) -> Any:
         """PyYAML would put text on one line for a mere tab or trailing space."""
-        text = self.event.value
+        text = getattr(self.event, "value", "")
         if _NEEDS_ESCAPES.search(text):
             return '"'
-        return "|" if "\n" in text else super().choose_scalar_style()  # type: ignore[no-untyped-call]
+        return "|" if "\n" in text else super().choose_scalar_style()
 
 
 def as_yaml(data: Any) -> str:

@@ -103,8 +103,10 @@ def test_the_model_is_compared_as_it_is_written(record, play, server, monkeypatc
     workflow = "nodes: [{id: say, prompt: Hi}]"
     record(workflow, ANY, OPENAI_MODEL="first")
     assert play(workflow, ANY)[0] == 0
+    record(workflow, ANY, DSL2GRAPH_MODEL="other")
+    assert play(workflow, ANY)[0] == 0
     record(workflow, ANY, "--model", "second")
-    assert [request["model"] for request in server.requests] == ["first", "second"]
+    assert [request["model"] for request in server.requests] == ["first", "other", "second"]
     assert "first" not in RECORDING.read_text("utf-8") and play(workflow, ANY)[0] == 0
     settings = '[tool.dsl2graph]\nmodel = "own"\nmodels.own = {name = "%s", base_url = "${URL}", api_key = "${OWN}"}'
     Path("pyproject.toml").write_text(settings % "third")
@@ -113,6 +115,7 @@ def test_the_model_is_compared_as_it_is_written(record, play, server, monkeypatc
     record(workflow, ANY, URL=server.url, OWN=KEY)
     assert KEY not in (text := RECORDING.read_text("utf-8")) and "127.0.0.1" not in text
     monkeypatch.setenv("AGENT_LLM_MODE", "mock")
+    monkeypatch.setenv("DSL2GRAPH_MODEL", "offline")
     assert play(workflow, ANY)[0] == 0
     Path("pyproject.toml").write_text(settings % "fourth")
     assert "+  name: fourth" in play(workflow, ANY)[1]
@@ -154,6 +157,12 @@ def test_a_failure_loses_no_answer(record, server):
     server.play(echo, echo, Fault(400, "no credit"), echo)
     assert "could not be recorded" in record(LOOP % 1, over(list("abcd")), status=1)
     assert "2 model calls" in record(LOOP % 1, over(list("abcd")))
+
+
+def test_the_workflows_budget_holds(record, server):
+    server.play(echo)
+    said = record("settings: {budget: {tokens: 50}}" + LOOP % 1, over(list("abcdefgh")), status=1)
+    assert "budget of 50 tokens" in said and RECORDING.read_text("utf-8").count("answer:") == len(server.requests) < 8
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends a signal")

@@ -70,6 +70,11 @@ class Project:
     def state_folder(self) -> Path:
         return self.workspace / STATE_FOLDER
 
+    def model_in_file(self) -> ModelChoice | None:
+        """The default `model` as it is written, whatever DSL2GRAPH_MODEL says on this machine."""
+        file, table = _nearest_table(self.folder)
+        return _checked(table, file=file).get("model") if self.file else None
+
     def make_state_folder(self) -> Path:
         """The state folder, made if need be: for its owner's eyes only, and ignored by git."""
         try:
