@@ -5,4 +5,8 @@ sheet.py      the rows and how far each has come, in a temporary file
 matching.py   which run of an earlier try belongs to which row
 job.py        doing what is left
 result.py     what callers get
+scores.py     a batch against its labels, and against an earlier batch
+answers.py    what each row answered, in a batch or in a table that one wrote
+labels.py     when two cells say the same
+chance.py     the statistics
 """

@@ -84,7 +84,7 @@ class BatchJob:
             name = runner.portable_path(rows)
         self._id = batches.id_of(plan.flow.id, name or content_of(self._sheet, plan.flow.inputs))
         self._version, self._limit = version_of(self._compiled), limit or math.inf
-        self.batch = Batch(plan.flow, self._sheet, self._compiled.setup.offline)
+        self.batch = Batch(plan.flow, self._sheet, self._compiled.setup.offline, limit)
 
         # Nothing tells us what a tool can take, so rows with tools stay few.
         has_tools = any(tools_of(step) for flow in plan.flow.all_flows for step in flow.body.all_steps)

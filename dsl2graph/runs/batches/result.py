@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from dsl2graph.calls.usage import Usage
 from dsl2graph.core.tables import Unwritable, write_table
-from dsl2graph.errors import InputError, SetupError
+from dsl2graph.errors import InputError, SetupError, suggest
 from dsl2graph.flow.steps import Flow
+from dsl2graph.runs.batches.answers import OutputPath
+from dsl2graph.runs.batches.labels import text_of
 from dsl2graph.runs.batches.rows import cell_data
+from dsl2graph.runs.batches.scores import Score
 from dsl2graph.runs.batches.sheet import BatchRow, Sheet
 
 if TYPE_CHECKING:
@@ -22,8 +25,10 @@ OWN_COLUMNS = "status", "error", "run", "usd"
 class Batch:
     """Iterating gives each row as a mapping with all the `columns`, in the order of the input."""
 
-    def __init__(self, flow: Flow, sheet: Sheet, offline: bool) -> None:
-        self.workflow, self.offline, self._sheet = flow.id, offline, sheet
+    def __init__(self, flow: Flow, sheet: Sheet, offline: bool, limit: int | None = None) -> None:
+        self.workflow, self.offline, self.limit, self._sheet = flow.id, offline, limit, sheet
+        self.given_columns = list(sheet.columns)
+        self.input_columns = [each for each in sheet.columns if each in flow.inputs["properties"]]
         self.stopped: str | None = None  # why rows were left that were to be run, such as the budget
         # Each has the name of its column, which differs where that was taken.
         self.own_columns = _free_names(OWN_COLUMNS, "batch.", sheet.columns)
@@ -53,6 +58,21 @@ class Batch:
     def usage(self) -> Usage:
         """Of the rows' runs, in this try and in earlier ones."""
         return sum((row.usage for row in self._sheet), Usage())
+
+    def score(self, output: str, column: str) -> Score:
+        """How often `output`, or a part of it such as `ticket.team`, agrees with the labels in `column`."""
+        self.check_score(output, column)
+        return Score(self, output, column)
+
+    def check_score(self, output: str, column: str) -> None:
+        """Raises the InputError that `score` would. The parts of an output are known only once a row has it."""
+        path = OutputPath.among(self.output_columns, output)
+        if column not in self.given_columns:
+            hint = suggest(column, self.given_columns)
+            raise InputError(f"the rows have no column `{column}`; {hint}".removesuffix("; "))
+        if not any(text_of(row.cells.get(column)) for row in self._sheet):
+            raise InputError(f"the column `{column}` is empty; give at least one row a label")
+        path.check((row.outputs or {}).get(path.name) for row in self._sheet)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """As CSV, TSV, XLSX or JSONL, by the name's ending. The file is replaced in one move. Raises OSError too."""
