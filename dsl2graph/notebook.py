@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
+from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.getipython import get_ipython
@@ -12,12 +13,15 @@ from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.display import DisplayHandle, display
 
 from dsl2graph.core.tokens import Token
+from dsl2graph.display.batch_views import progress_view
 from dsl2graph.display.chat_views import reply_so_far_view
 from dsl2graph.display.views import diagnostics_view
 from dsl2graph.runs import Run, Runner
+from dsl2graph.runs.batches.job import Progress
+from dsl2graph.runs.batches.result import Batch
 from dsl2graph.runs.live import LiveRun
 from dsl2graph.runs.runner import OnStart, OnStep
-from dsl2graph.workflow import loads
+from dsl2graph.workflow import Loadable, Workflow, loads
 
 REDRAW_SECONDS, REPLY_SECONDS = 0.25, 0.05
 
@@ -39,6 +43,28 @@ def register(shell: InteractiveShell) -> None:
 
 class LiveRunner(Runner):
     """A Runner that draws each run in the cell as it goes, or a chat's reply, and leaves its last state there."""
+
+    async def abatch(
+        self,
+        workflow: Workflow | Loadable,
+        rows: Any,
+        *,
+        on_progress: Callable[[Progress], None] | None = None,
+        **options: Any,
+    ) -> Batch:
+        """With one bar for all the rows, which goes when the batch stops."""
+        output = DisplayHandle()
+
+        def show(now: Progress) -> None:
+            output.update(progress_view(now.done, now.total, now.failed, now.usage.as_data(), now.seconds), raw=True)
+            if on_progress:
+                on_progress(now)
+
+        output.display({"text/plain": ""}, raw=True)
+        try:
+            return await super().abatch(workflow, rows, on_progress=show, **options)
+        finally:
+            output.update({"text/plain": ""}, raw=True)
 
     async def _drive(self, live: LiveRun, on_step: OnStep, on_start: OnStart) -> Run:
         with _drawn(live):

@@ -3,11 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dsl2graph.calls.usage import Usage
 from dsl2graph.core.tables import Unwritable, write_table
+from dsl2graph.display.batch_views import MOST_ROWS, batch_view
+from dsl2graph.display.views import Bundle
 from dsl2graph.errors import InputError, SetupError, suggest
 from dsl2graph.flow.steps import Flow
 from dsl2graph.runs.batches.answers import OutputPath
@@ -45,6 +48,16 @@ class Batch:
         counts = ", ".join(f"{count:,} {status}" for status, count in self.counts.items())
         return f"<Batch of {self.workflow}: {counts or 'no rows'}>"
 
+    def _repr_mimebundle_(self, **_: Any) -> Bundle:
+        facts: dict[str, Any] = {
+            "workflow": self.workflow,
+            "counts": self.counts,
+            "columns": self.columns,
+            "stopped": self.stopped,
+        }
+        facts |= {"usage": self.usage.as_data(), "offline": self.offline}
+        return batch_view(facts, list(islice(self._table_rows(), MOST_ROWS)), repr(self))
+
     def results(self) -> Iterator[BatchRow]:
         """Each row with its cells, its outputs and its usage apart."""
         return iter(self._sheet)
@@ -76,9 +89,8 @@ class Batch:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """As CSV, TSV, XLSX or JSONL, by the name's ending. The file is replaced in one move. Raises OSError too."""
-        rows = ({column: cell_data(cell) for column, cell in row.items()} for row in self)
         try:
-            write_table(Path(path), os.fspath(path), rows, self.columns)
+            write_table(Path(path), os.fspath(path), self._table_rows(), self.columns)
         except Unwritable as error:
             raise InputError(str(error)) from None
 
@@ -88,6 +100,9 @@ class Batch:
         except ImportError:
             raise SetupError("`to_pandas` needs pandas; install it with: pip install pandas") from None
         return DataFrame(list(self), columns=self.columns)
+
+    def _table_rows(self) -> Iterator[dict[str, Any]]:
+        return ({column: cell_data(cell) for column, cell in row.items()} for row in self)
 
     def _flat(self, row: BatchRow) -> dict[str, Any]:
         own = row.status, row.error, row.run, row.usage.usd if row.run else None

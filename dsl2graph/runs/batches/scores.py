@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dsl2graph.core.files import Unreadable
+from dsl2graph.display.batch_views import comparison_view, score_view
 from dsl2graph.display.score_words import comparison_lines, score_lines
+from dsl2graph.display.views import Bundle
 from dsl2graph.errors import InputError
 from dsl2graph.runs.batches.answers import (
     ENDED,
@@ -100,6 +102,9 @@ class Score:
     def __repr__(self) -> str:
         return "\n".join(self.lines())
 
+    def _repr_mimebundle_(self, **_: Any) -> Bundle:
+        return score_view(self.as_data(), self.matrix)
+
     def labelled_rows(self) -> Iterator[tuple[BatchRow, str]]:
         """The rows that are scored, each with its label."""
         for row in self.batch.results():
@@ -176,6 +181,9 @@ class Comparison:
 
     def __repr__(self) -> str:
         return "\n".join(self.lines())
+
+    def _repr_mimebundle_(self, **_: Any) -> Bundle:
+        return comparison_view(self.as_data())
 
     def _add(self, row: BatchRow, label: str, before: Answer) -> None:
         now = self._score.path.answer_of(row)
