@@ -67,7 +67,7 @@ def comparison_view(comparison: Data) -> Bundle:
 
 
 def _confusions(matrix: Matrix) -> list[str]:
-    """A grid with a row for each label and a column for each answer. The darker a cell, the more of its row it has."""
+    """A grid with a row for each label and a column for each answer. The stronger a cell's colour, the more of its row it has."""
     shown = _classes_to_show(matrix)
     cells, right = Counter[tuple[str | None, str | None]](), Counter[str | None]()
     for (label, answer), rows in matrix.items():
@@ -82,13 +82,12 @@ def _confusions(matrix: Matrix) -> list[str]:
     names = ["<i>others</i>" if each is OTHERS else _text(each, 30) for each in classes]
     numbers = [str(number) for number in range(1, len(classes) + 1)]
     lines = [_cell("") + "".join(_cell(f"<b>{each}</b>", "center") for each in (numbers if is_numbered else names))]
-    for label, name, number in zip(classes, names, numbers, strict=True):
-        total = right[label] + sum(cells[label, answer] for answer in classes)
+    for row, name, number in zip(classes, names, numbers, strict=True):
+        total = right[row] + sum(cells[row, column] for column in classes)
         if total or is_numbered:
-            squares = [_square(right[label] * (label == each), cells[label, each], total) for each in classes]
-            lines.append(
-                _cell(f"{name} <b>{number}</b>" if is_numbered else f"<b>{name}</b>", "right") + "".join(squares)
-            )
+            heading = f"{name} <b>{number}</b>" if is_numbered else f"<b>{name}</b>"
+            squares = [_square(right[row] * (row == column), cells[row, column], total) for column in classes]
+            lines.append(_cell(heading, "right", "white-space:nowrap") + "".join(squares))
     return [_caption("Labels down, answers across"), _grid(lines)]
 
 
@@ -102,7 +101,7 @@ def _classes_to_show(matrix: Matrix) -> list[str]:
 
 def _square(right: int, wrong: int, total: int) -> str:
     """Only the corner of the others can have both."""
-    style = "min-width:28px;border:1px solid rgba(128,128,128,0.3)"
+    style = "min-width:20px;white-space:nowrap;border:1px solid rgba(128,128,128,0.3)"
     if right or wrong:
         strength = 0.15 + 0.45 * max(right, wrong) / total
         style += f";background-color:rgba({RIGHT_RGB if right >= wrong else WRONG_RGB},{strength:.2f})"
