@@ -67,7 +67,7 @@ def comparison_view(comparison: Data) -> Bundle:
 
 
 def _confusions(matrix: Matrix) -> list[str]:
-    """A grid with a row for each label and a column for each answer. The stronger a cell's colour, the more of its row it has."""
+    """A grid with a row for each label and a column for each answer. Colour shows a cell's share of its row."""
     shown = _classes_to_show(matrix)
     cells, right = Counter[tuple[str | None, str | None]](), Counter[str | None]()
     for (label, answer), rows in matrix.items():
