@@ -24,16 +24,20 @@ class Bar:
         return len(self.done) / self.size if self.size else None
 
     def words(self, cost: str) -> str:
-        """As in "120 of 300, 4.0 a second, $0.31, 45.0 s left"."""
         count = len(self.done)
         rate = (count - self.done_before) / max(time.monotonic() - self.started, 1e-9)
-        parts = [f"{count:,} of {self.size:,}" if self.size else f"{count:,} done"]
-        if rate:
-            parts.append(f"{rate:,.1f} a second" if rate >= 1 else f"{60 * rate:.1f} a minute")
-        parts.append(cost)
-        if rate and self.size:
-            parts.append(f"{duration((self.size - count) / rate)} left")
-        return ", ".join(filter(None, parts))
+        return bar_words(count, self.size, rate, cost)
+
+
+def bar_words(count: int, size: int | None, rate: float, *notes: str) -> str:
+    """As in "120 of 300, 4.0 a second, $0.31, 45.0 s left"."""
+    parts = [f"{count:,} of {size:,}" if size else f"{count:,} done"]
+    if rate:
+        parts.append(f"{rate:,.1f} a second" if rate >= 1 else f"{60 * rate:.1f} a minute")
+    parts += notes
+    if rate and size:
+        parts.append(f"{duration((size - count) / rate)} left")
+    return ", ".join(filter(None, parts))
 
 
 class Loops:

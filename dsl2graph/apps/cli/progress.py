@@ -1,17 +1,17 @@
-"""A run's steps on the terminal, as they happen and afterwards."""
+"""A run's steps or a batch's rows on the terminal, as they happen and afterwards."""
 
 import math
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
 from dsl2graph.apps.cli.console import say
 from dsl2graph.core.events import StepEvent
-from dsl2graph.display.loops import Bar
+from dsl2graph.display.loops import Bar, bar_words
 from dsl2graph.display.words import cost, duration, label, one_line, reuse_note, time_note
 from dsl2graph.errors import printable
 from dsl2graph.flow.steps import STEP_KINDS
@@ -19,7 +19,9 @@ from dsl2graph.flow.steps import STEP_KINDS
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.spinner import Spinner
+    from rich.table import Table
 
+    from dsl2graph.runs.batches import job
     from dsl2graph.runs.live import LiveRun
 
 QUIET_AFTER = 20  # passes; from then on, only calls and failures get a line
@@ -70,12 +72,9 @@ class Progress:
             self._next_plain_bar = time.monotonic() + PLAIN_BAR_SECONDS
             yield self
             return
-        from rich.console import Console
-        from rich.live import Live
         from rich.spinner import Spinner
 
-        draw = partial(self._drawn, Spinner("line", style="green"))
-        with Live(console=Console(stderr=True), get_renderable=draw, refresh_per_second=8, transient=True):
+        with _redrawn(partial(self._drawn, Spinner("line", style="green"))):
             yield self
 
     def __call__(self, event: StepEvent) -> None:
@@ -109,16 +108,57 @@ class Progress:
     def _drawn(self, spinner: "Spinner") -> "RenderableType":
         """It takes no lock, since rich calls it with one of its own held, which `say` needs."""
         from rich.console import Group
-        from rich.progress_bar import ProgressBar
-        from rich.table import Table
         from rich.text import Text
 
         spinner.update(text=Text(printable(one_line(", ".join(list(self._in_flight.values())), 70))) or Text(" "))
-        bars = Table.grid(padding=(0, 1))
-        for bar in self._loops.bars():
-            drawn = ProgressBar(bar.size, len(bar.done), BAR_WIDTH) if bar.size else ""
-            bars.add_row(Text(printable(one_line(bar.step, 20))), drawn, Text(self._words(bar)))
+        bars = _bars((bar.step, len(bar.done), bar.size, self._words(bar)) for bar in self._loops.bars())
         return Group(spinner, bars) if bars.rows else spinner
 
     def _words(self, bar: Bar) -> str:
         return bar.words(cost(self._live.usage.as_data()))
+
+
+class BatchProgress:
+    """A bar at a terminal, and otherwise a line now and then."""
+
+    def __init__(self) -> None:
+        self.latest: job.Progress | None = None  # None until the earlier tries have been read
+        self._next_plain_bar = math.inf if sys.stderr.isatty() else PLAIN_BAR_SECONDS
+
+    def shown(self) -> AbstractContextManager[object]:
+        return _redrawn(self._drawn) if sys.stderr.isatty() else nullcontext()
+
+    def __call__(self, progress: "job.Progress") -> None:
+        self.latest = progress
+        if progress.seconds >= self._next_plain_bar and progress.done < progress.total:
+            self._next_plain_bar = progress.seconds + PLAIN_BAR_SECONDS
+            say(f"{'...':8}rows  {self._words(progress)}")
+
+    def _drawn(self) -> "RenderableType":
+        now = self.latest
+        return _bars([("rows", now.done, now.total, self._words(now))]) if now and now.total else ""
+
+    @staticmethod
+    def _words(now: "job.Progress") -> str:
+        others = [f"{count:,} {word}" for word, count in [("failed", now.failed), ("waiting", now.waiting)] if count]
+        return bar_words(now.done, now.total, now.done / max(now.seconds, 1e-9), *others, cost(now.usage.as_data()))
+
+
+def _redrawn(draw: Callable[[], "RenderableType"]) -> AbstractContextManager[object]:
+    from rich.console import Console
+    from rich.live import Live
+
+    return Live(console=Console(stderr=True), get_renderable=draw, refresh_per_second=8, transient=True)
+
+
+def _bars(bars: Iterable[tuple[str, int, int | None, str]]) -> "Table":
+    """Each is a name, how many are done, of how many, and the words that follow."""
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table.grid(padding=(0, 1))
+    for name, done, size, words in bars:
+        drawn = ProgressBar(size, done, BAR_WIDTH) if size else ""
+        table.add_row(Text(printable(one_line(name, 20))), drawn, Text(words))
+    return table

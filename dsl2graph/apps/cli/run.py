@@ -44,7 +44,7 @@ def run_command(options: Namespace) -> int:
     if workflow.flow.is_chat and MESSAGE not in inputs and not options.reuse:
         command = console.command_line("dsl2graph", "chat", options.file)
         raise InputError(f"`{workflow.id}` is a chat, and needs a `message`. To talk to it: {command}")
-    return _follow(options, runner, runner.begin(workflow, inputs, reuse=options.reuse, budget=_budget(options)), flags)
+    return _follow(options, runner, runner.begin(workflow, inputs, reuse=options.reuse, budget=budget_of(options)), flags)
 
 
 def prepared(options: Namespace) -> tuple[Workflow, Runner, list[str]] | None:
@@ -92,9 +92,9 @@ def resume_command(options: Namespace) -> int:
         if options.question:
             run.questions = [run.question(options.question)]
         # The budget takes effect with the answer.
-        return _follow(options, runner, run, [*flags, *(["--budget", options.budget] if _budget(options) else [])])
+        return _follow(options, runner, run, [*flags, *(["--budget", options.budget] if budget_of(options) else [])])
     answer = NO_ANSWER if options.answer is None else options.answer
-    live = runner.reopen(options.run, answer, options.question, by=options.by, budget=_budget(options))
+    live = runner.reopen(options.run, answer, options.question, by=options.by, budget=budget_of(options))
     return _follow(options, runner, live, flags)
 
 
@@ -107,7 +107,7 @@ def _who_answers(options: Namespace) -> str | None:
         return None
 
 
-def _budget(options: Namespace) -> dict[str, float] | None:
+def budget_of(options: Namespace) -> dict[str, float] | None:
     if options.budget is None:
         return None
     unit, _, amount = options.budget.rpartition("=")
@@ -173,7 +173,7 @@ def _answered(options: Namespace, runner: Runner, run: Run) -> LiveRun | None:
     if run.status != "waiting" or not console.is_interactive(options):
         return None
     if is_due(run):
-        return runner.reopen(run.id, budget=_budget(options))
+        return runner.reopen(run.id, budget=budget_of(options))
     # A question to a chat's user is not for staff to answer.
     questions = [each for each in run.questions if not (run.conversation and each.to == USER) or options.question]
     if not questions:
@@ -184,8 +184,8 @@ def _answered(options: Namespace, runner: Runner, run: Run) -> LiveRun | None:
         return None
     if question.deadline and question.has_expired(clock.timestamp()):
         say(f"That answer is too late: the question expired at {moment(question.deadline)}.")
-        return runner.reopen(run.id, budget=_budget(options))
-    return runner.reopen(run.id, answer, question.id, by=options.by, budget=_budget(options))
+        return runner.reopen(run.id, budget=budget_of(options))
+    return runner.reopen(run.id, answer, question.id, by=options.by, budget=budget_of(options))
 
 
 def _show_json(run: Run) -> None:

@@ -45,7 +45,8 @@ class Sheet:
         self.query("CREATE TABLE rows (position INTEGER PRIMARY KEY, status, row)")
 
     def __len__(self) -> int:
-        return self.counts.total()
+        with self._lock:  # or a row that is being put would be in no count
+            return self.counts.total()
 
     def __iter__(self) -> Iterator[BatchRow]:
         return (row for page in self.pages() for row in page)

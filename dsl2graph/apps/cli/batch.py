@@ -1,0 +1,137 @@
+"""`dsl2graph batch`."""
+
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dsl2graph.apps.cli import batch_output, console
+from dsl2graph.apps.cli.batch_summary import Summary
+from dsl2graph.apps.cli.console import say, show
+from dsl2graph.apps.cli.progress import BatchProgress
+from dsl2graph.apps.cli.run import budget_of, inputs_of, prepared
+from dsl2graph.apps.cli.signals import stopping_on_signals
+from dsl2graph.core.concurrency import run_sync
+from dsl2graph.core.files import Unreadable
+from dsl2graph.core.tables import Row, read_table
+from dsl2graph.display.words import counted
+from dsl2graph.errors import InputError
+from dsl2graph.runs import Runner
+from dsl2graph.runs.batches.job import BatchJob
+from dsl2graph.runs.batches.result import Batch
+from dsl2graph.runs.batches.scores import earlier_rows
+from dsl2graph.runs.store import without_password
+from dsl2graph.workflow import Workflow
+
+STOPPED_AT_ONCE = "Interrupted. The finished calls are kept, though not yet in {out}. To go on, {again}."
+# Where a table's errors name a parameter of `table.read`, and not a column or a sheet of that name.
+PARAMETER = re.compile(r"(^|\b(?:as|out|give|its|right) )`(sheet|header_row|encoding)`")
+
+
+def batch_command(options: Namespace) -> int:
+    expected, least = _expected(options), _least_accuracy(options)
+    batch_output.check(options.output, {"ROWS": options.rows, "the workflow": options.file, "--inputs": options.inputs})
+    if not (found := prepared(options)):
+        return console.BAD_USAGE
+    workflow, runner, flags = found
+    flags += ["--broker", without_password(options.broker)] if options.broker else []
+    job = _job(options, workflow, runner)
+    batch, progress = job.batch, BatchProgress()
+    for output, column in expected:
+        batch.check_score(output, column)
+    earlier = None if options.compare is None else earlier_rows(options.compare)  # now, since it may be OUT
+
+    say(f"batch of {workflow.id}: {counted(len(batch), 'row')} in {options.rows}")
+    if batch.offline:
+        say("The offline model answers, so the results are simulated.")
+    again = f"run the same command again{' without --fresh' * options.fresh}"
+    written = None
+    with stopping_on_signals(job.stop, STOPPED_AT_ONCE.format(out=options.output, again=again)) as heard:
+        try:
+            with progress.shown():
+                run_sync(job.drive(progress))
+        except SystemExit as ending:  # whose status could pass for success
+            job.batch.stopped = f"a tool called sys.exit({ending.code!r})"
+        finally:
+            if progress.latest:  # before that every row looks pending, and OUT may know better
+                written = batch_output.write(batch, options.output)
+
+    summary = Summary(batch, runner, progress.latest, written)
+    summary.say(options, flags, again)
+    scores = [] if heard.status else [_scored(options, batch, *each, earlier) for each in expected]
+    too_low = [each for each in scores if least is not None and not (each["accuracy"] or 0) >= least]
+    sys.stdout.flush()  # so that the verdict comes last where both streams go to one place
+    for score in too_low:
+        say(f"error: the accuracy of `{score['output']}` is below --min-accuracy {options.min_accuracy}")
+    if options.json:
+        console.show_json(summary.as_data() | {"scores": scores})
+    if heard.status:
+        return heard.status
+    if too_low or batch.stopped or "failed" in batch.counts or written != options.output:
+        return console.FAILED
+    return console.WAITING if batch.counts.keys() & {"waiting", "running"} else console.DONE
+
+
+def _job(options: Namespace, workflow: Workflow, runner: Runner) -> BatchJob:
+    for flag in ("limit", "concurrency"):
+        if (number := getattr(options, flag)) is not None and number < 1:
+            raise InputError(f"--{flag} must be 1 or more, not {number}")
+    on_workers: dict[str, Any] = {} if options.queue is None else {"queue": options.queue}
+    return BatchJob(
+        runner,
+        workflow,
+        _rows(options),
+        name=runner.portable_path(options.rows) + ("" if options.sheet is None else f"#{options.sheet}"),
+        inputs=inputs_of(options, workflow),
+        limit=options.limit,
+        budget=budget_of(options),
+        concurrency=options.concurrency,
+        fresh=options.fresh,
+        **on_workers,
+    )
+
+
+def _rows(options: Namespace) -> Iterator[Row]:
+    how = {"sheet": options.sheet, "header_row": options.header_row, "encoding": options.encoding}
+    try:
+        yield from read_table(Path(options.rows), options.rows, **how)
+    except Unreadable as error:
+        raise Unreadable(PARAMETER.sub(lambda hint: f"{hint[1]}--{hint[2].replace('_', '-')}", str(error))) from None
+
+
+def _expected(options: Namespace) -> list[tuple[str, str]]:
+    """Pairs of an output and the column that holds its right value."""
+    for flag, value in {"--min-accuracy": options.min_accuracy, "--compare": options.compare}.items():
+        if value is not None and not options.expect:
+            raise InputError(f"{flag} needs something to score; add --expect OUTPUT=COLUMN")
+    pairs = []
+    for given in options.expect:
+        output, _, column = map(str.strip, given.partition("="))
+        if not (output and column):
+            raise InputError(f"--expect needs OUTPUT=COLUMN, as in category=label, not `{given}`")
+        pairs.append((output, column))
+    return pairs
+
+
+def _least_accuracy(options: Namespace) -> float | None:
+    if (given := options.min_accuracy) is None:
+        return None
+    with suppress(ValueError):
+        share = float(f"{given[:-1].strip()}e-2" if given.endswith("%") else given)  # dividing could round it up
+        if 0 <= share <= 1:
+            return share
+    raise InputError(f"--min-accuracy needs a share from 0 to 1, as in 0.9 or 90%, not `{given}`")
+
+
+def _scored(
+    options: Namespace, batch: Batch, output: str, column: str, earlier: list[dict[str, Any]] | None
+) -> dict[str, Any]:
+    """Show the score, and give it as data."""
+    score = batch.score(output, column)
+    show("\n".join(["", *score.lines()]))
+    if earlier is not None:
+        show("\n".join(["", *score.compare(earlier).lines()]))
+    return {"output": output, "column": column, "accuracy": score.accuracy}
