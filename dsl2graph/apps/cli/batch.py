@@ -5,7 +5,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from dsl2graph.apps.cli import batch_output, console
@@ -16,12 +15,13 @@ from dsl2graph.apps.cli.run import budget_of, inputs_of, prepared
 from dsl2graph.apps.cli.signals import stopping_on_signals
 from dsl2graph.core.concurrency import run_sync
 from dsl2graph.core.files import Unreadable
-from dsl2graph.core.tables import Row, read_table
+from dsl2graph.core.tables import Row
 from dsl2graph.display.words import counted
 from dsl2graph.errors import InputError
 from dsl2graph.runs import Runner
 from dsl2graph.runs.batches.job import BatchJob
 from dsl2graph.runs.batches.result import Batch
+from dsl2graph.runs.batches.rows import file_rows
 from dsl2graph.runs.batches.scores import earlier_rows
 from dsl2graph.runs.store import without_password
 from dsl2graph.workflow import Workflow
@@ -54,15 +54,15 @@ def batch_command(options: Namespace) -> int:
             with progress.shown():
                 run_sync(job.drive(progress))
         except SystemExit as ending:  # whose status could pass for success
-            job.batch.stopped = f"a tool called sys.exit({ending.code!r})"
+            batch.stopped = f"a tool called sys.exit({ending.code!r})"
         finally:
             if progress.latest:  # before that every row looks pending, and OUT may know better
                 written = batch_output.write(batch, options.output)
 
     summary = Summary(batch, runner, progress.latest, written)
     summary.say(options, flags, again)
-    scores = [] if heard.status else [_scored(options, batch, *each, earlier) for each in expected]
-    too_low = [each for each in scores if least is not None and not (each["accuracy"] or 0) >= least]
+    scores = [] if heard.status else [_scored(batch, *each, earlier) for each in expected]
+    too_low = [each for each in scores if least is not None and each["accuracy"] < least]
     sys.stdout.flush()  # so that the verdict comes last where both streams go to one place
     for score in too_low:
         say(f"error: the accuracy of `{score['output']}` is below --min-accuracy {options.min_accuracy}")
@@ -83,7 +83,7 @@ def _job(options: Namespace, workflow: Workflow, runner: Runner) -> BatchJob:
     return BatchJob(
         runner,
         workflow,
-        _rows(options),
+        _rows(options, options.encoding or workflow.project(workspace=options.workspace).encoding),
         name=runner.portable_path(options.rows) + ("" if options.sheet is None else f"#{options.sheet}"),
         inputs=inputs_of(options, workflow),
         limit=options.limit,
@@ -94,10 +94,10 @@ def _job(options: Namespace, workflow: Workflow, runner: Runner) -> BatchJob:
     )
 
 
-def _rows(options: Namespace) -> Iterator[Row]:
-    how = {"sheet": options.sheet, "header_row": options.header_row, "encoding": options.encoding}
+def _rows(options: Namespace, encoding: str | None) -> Iterator[Row]:
+    how = {"sheet": options.sheet, "header_row": options.header_row, "encoding": encoding}
     try:
-        yield from read_table(Path(options.rows), options.rows, **how)
+        yield from file_rows(options.rows, **how)
     except Unreadable as error:
         raise Unreadable(PARAMETER.sub(lambda hint: f"{hint[1]}--{hint[2].replace('_', '-')}", str(error))) from None
 
@@ -126,12 +126,12 @@ def _least_accuracy(options: Namespace) -> float | None:
     raise InputError(f"--min-accuracy needs a share from 0 to 1, as in 0.9 or 90%, not `{given}`")
 
 
-def _scored(
-    options: Namespace, batch: Batch, output: str, column: str, earlier: list[dict[str, Any]] | None
-) -> dict[str, Any]:
+def _scored(batch: Batch, output: str, column: str, earlier: list[dict[str, Any]] | None) -> dict[str, Any]:
     """Show the score, and give it as data."""
     score = batch.score(output, column)
     show("\n".join(["", *score.lines()]))
-    if earlier is not None:
-        show("\n".join(["", *score.compare(earlier).lines()]))
-    return {"output": output, "column": column, "accuracy": score.accuracy}
+    if earlier is None:
+        return score.as_data()
+    comparison = score.compare(earlier)
+    show("\n".join(["", *comparison.lines()]))
+    return score.as_data() | {"comparison": comparison.as_data()}

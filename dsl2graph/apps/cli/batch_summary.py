@@ -79,7 +79,7 @@ class Summary:
             say(f"\nInterrupted. To go on, {again}.")
         elif batch.stopped:
             say(f"\nerror: {batch.stopped}")
-            say(f"To go on, {again}{', with a larger --budget' if options.budget else ''}.")
+            say(f"To go on, {again}{', with a larger --budget or none' if options.budget else ''}.")
         elif "pending" in counts and options.limit:
             say(f"\n{self._cost_of_the_rest()}\nTo run them, leave out --limit{' and --fresh' * options.fresh}.")
         elif counts.keys() == {"completed"} and self.progress and not self.progress.total:
@@ -105,7 +105,9 @@ class Summary:
             counts[error := one_line(row.error or "", 300)] += 1
             if counts[error] <= ROWS_NAMED:
                 first_rows.setdefault(error, []).append(row.number)
-        return [{"error": error, "count": n, "rows": first_rows[error]} for error, n in counts.most_common(ERRORS_SHOWN)]
+        return [
+            {"error": error, "count": n, "rows": first_rows[error]} for error, n in counts.most_common(ERRORS_SHOWN)
+        ]
 
     def _say_errors(self) -> None:
         say("\nErrors:")

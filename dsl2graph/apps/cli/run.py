@@ -44,7 +44,9 @@ def run_command(options: Namespace) -> int:
     if workflow.flow.is_chat and MESSAGE not in inputs and not options.reuse:
         command = console.command_line("dsl2graph", "chat", options.file)
         raise InputError(f"`{workflow.id}` is a chat, and needs a `message`. To talk to it: {command}")
-    return _follow(options, runner, runner.begin(workflow, inputs, reuse=options.reuse, budget=budget_of(options)), flags)
+    return _follow(
+        options, runner, runner.begin(workflow, inputs, reuse=options.reuse, budget=budget_of(options)), flags
+    )
 
 
 def prepared(options: Namespace) -> tuple[Workflow, Runner, list[str]] | None:

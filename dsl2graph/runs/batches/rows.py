@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from dsl2graph.calls.reuse import digest
 from dsl2graph.core.files import Unreadable
+from dsl2graph.core.formats import ending_of
 from dsl2graph.core.given_files import GivenFiles
 from dsl2graph.core.tables import Row, read_table
 from dsl2graph.core.values import Mismatch, Schema, main_type, may_be_left_out, to_data, to_text
@@ -21,10 +22,17 @@ if TYPE_CHECKING:
 MOST_MISTAKES_SHOWN = 100
 
 
-def rows_in(source: Any) -> Iterator[Row]:
+def file_rows(path: str | os.PathLike[str], **how: Any) -> Iterator[Row]:
+    """`how` is for `read_table`, whose advice on a JSON file is for a workflow's steps."""
+    if ending_of(name := os.fspath(path)) == ".json":
+        raise Unreadable(f"`{name}` is JSON; give the rows as .jsonl, with one object on each line")
+    return read_table(Path(path), name, **how)
+
+
+def rows_in(source: Any, encoding: str | None = None) -> Iterator[Row]:
     """Rows that are not from a file count from 1."""
     if isinstance(source, str | os.PathLike):
-        yield from read_table(Path(source), os.fspath(source))
+        yield from file_rows(source, encoding=encoding)
         return
     if hasattr(source, "itertuples"):
         source = _records_of(source)
@@ -81,7 +89,7 @@ def checked_sheet(plan: "Plan", source: Any, shared: Mapping[str, Any]) -> Sheet
     for name in shared.keys() - {*fields, "output_dir"}:
         raise InputError(f"`{name}` is not one of the inputs; {suggest(name, fields)}".removesuffix("; "))
     try:
-        for number, cells in rows_in(source):
+        for number, cells in rows_in(source, plan.workspace.project.encoding):
             sheet.columns |= dict.fromkeys(cells)
             try:
                 given = inputs_of(cells, plan.flow.inputs, shared)
