@@ -1,5 +1,6 @@
 import asyncio
 import datetime
+import json
 import random
 import threading
 from collections import Counter
@@ -162,6 +163,8 @@ def test_every_mistake_is_named_before_any_call():
         ({"code": ["a"]}, {}, "`rows` must be"),
         ("none.csv", {}, "none.csv"),
         ([{"code": "a", "count": 1, "lock": threading.Lock()}], {}, "row 1 cannot be kept"),
+        ([{"code": "a"}], {"inputs": {"count": "many"}}, "^in the inputs for all rows, `count` must be"),
+        ([{"code": "a", "count": 1, "deep": json.loads("[" * 600 + "]" * 600)}], {}, "row 1 .* too deeply"),
         ([], {"limit": 0}, "`limit` must be"),
         ([], {"budget": -1}, "a budget is"),
         ([], {"inputs": {"tones": "a"}}, "did you mean `tone`"),

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -62,7 +63,7 @@ def inputs_of(cells: Mapping[str, Any], schema: Schema, shared: Mapping[str, Any
     given = dict(shared)
     for name, field in schema["properties"].items():
         cell, is_text = cells.get(name), main_type(field) in ("string", None) and "format" not in field
-        if cell is not None and not (isinstance(cell, str) and not cell):
+        if not _is_empty(cell):
             is_spelled_out = is_text and main_type(field) and isinstance(cell, int | float)  # as it is in a CSV file
             given[name] = to_text(cell) if is_spelled_out else cell
         elif name not in shared and may_be_left_out(name, schema):
@@ -97,8 +98,11 @@ def checked_sheet(plan: "Plan", source: Any, shared: Mapping[str, Any]) -> Sheet
                 digests = digest({column: cell_data(cell) for column, cell in cells.items()}), digest(inputs)
                 sheet.put(BatchRow(len(sheet) + 1, number, cells, *digests))
             except Unfit as unfit:
-                count += len(lines := unfit.reason.splitlines())
+                _blame_shared(lines := unfit.reason.splitlines(), cells, shared)
+                count += len(lines)
                 mistakes += [f"row {number}: {line}" for line in lines][: MOST_MISTAKES_SHOWN - len(mistakes)]
+            except RecursionError:
+                raise InputError(f"row {number} has a cell that is nested too deeply") from None
             except (pickle.PicklingError, TypeError, AttributeError) as error:
                 raise InputError(f"row {number} cannot be kept: {error}; give a file as a path or as bytes") from None
     except Unreadable as error:
@@ -109,6 +113,17 @@ def checked_sheet(plan: "Plan", source: Any, shared: Mapping[str, Any]) -> Sheet
         more = [f"and {count - len(mistakes):,} more"] * (count > len(mistakes))
         raise InputError("\n".join(["these rows do not fit the inputs, so nothing was run:", *mistakes, *more]))
     return sheet
+
+
+def _blame_shared(mistakes: list[str], cells: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
+    """A mistake in a shared input would be listed for every row, and be in none of them."""
+    for mistake in mistakes:
+        if (named := re.match(r"`(\w+)", mistake)) and named[1] in shared and _is_empty(cells.get(named[1])):
+            raise InputError(f"in the inputs for all rows, {mistake}")
+
+
+def _is_empty(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell)
 
 
 def content_of(sheet: Sheet, schema: Schema) -> str:
