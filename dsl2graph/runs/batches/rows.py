@@ -2,12 +2,14 @@
 
 import os
 import pickle
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dsl2graph.calls.reuse import digest
 from dsl2graph.core.files import Unreadable
+from dsl2graph.core.formats import ending_of
 from dsl2graph.core.given_files import GivenFiles
 from dsl2graph.core.tables import Row, read_table
 from dsl2graph.core.values import Mismatch, Schema, main_type, may_be_left_out, to_data, to_text
@@ -21,10 +23,17 @@ if TYPE_CHECKING:
 MOST_MISTAKES_SHOWN = 100
 
 
-def rows_in(source: Any) -> Iterator[Row]:
+def file_rows(path: str | os.PathLike[str], **how: Any) -> Iterator[Row]:
+    """`how` is for `read_table`, whose advice on a JSON file is for a workflow's steps."""
+    if ending_of(name := os.fspath(path)) == ".json":
+        raise Unreadable(f"`{name}` is JSON; give the rows as .jsonl, with one object on each line")
+    return read_table(Path(path), name, **how)
+
+
+def rows_in(source: Any, encoding: str | None = None) -> Iterator[Row]:
     """Rows that are not from a file count from 1."""
     if isinstance(source, str | os.PathLike):
-        yield from read_table(Path(source), os.fspath(source))
+        yield from file_rows(source, encoding=encoding)
         return
     if hasattr(source, "itertuples"):
         source = _records_of(source)
@@ -54,7 +63,7 @@ def inputs_of(cells: Mapping[str, Any], schema: Schema, shared: Mapping[str, Any
     given = dict(shared)
     for name, field in schema["properties"].items():
         cell, is_text = cells.get(name), main_type(field) in ("string", None) and "format" not in field
-        if cell is not None and not (isinstance(cell, str) and not cell):
+        if not _is_empty(cell):
             is_spelled_out = is_text and main_type(field) and isinstance(cell, int | float)  # as it is in a CSV file
             given[name] = to_text(cell) if is_spelled_out else cell
         elif name not in shared and may_be_left_out(name, schema):
@@ -81,7 +90,7 @@ def checked_sheet(plan: "Plan", source: Any, shared: Mapping[str, Any]) -> Sheet
     for name in shared.keys() - {*fields, "output_dir"}:
         raise InputError(f"`{name}` is not one of the inputs; {suggest(name, fields)}".removesuffix("; "))
     try:
-        for number, cells in rows_in(source):
+        for number, cells in rows_in(source, plan.workspace.project.encoding):
             sheet.columns |= dict.fromkeys(cells)
             try:
                 given = inputs_of(cells, plan.flow.inputs, shared)
@@ -89,8 +98,11 @@ def checked_sheet(plan: "Plan", source: Any, shared: Mapping[str, Any]) -> Sheet
                 digests = digest({column: cell_data(cell) for column, cell in cells.items()}), digest(inputs)
                 sheet.put(BatchRow(len(sheet) + 1, number, cells, *digests))
             except Unfit as unfit:
-                count += len(lines := unfit.reason.splitlines())
+                _blame_shared(lines := unfit.reason.splitlines(), cells, shared)
+                count += len(lines)
                 mistakes += [f"row {number}: {line}" for line in lines][: MOST_MISTAKES_SHOWN - len(mistakes)]
+            except RecursionError:
+                raise InputError(f"row {number} has a cell that is nested too deeply") from None
             except (pickle.PicklingError, TypeError, AttributeError) as error:
                 raise InputError(f"row {number} cannot be kept: {error}; give a file as a path or as bytes") from None
     except Unreadable as error:
@@ -101,6 +113,17 @@ def checked_sheet(plan: "Plan", source: Any, shared: Mapping[str, Any]) -> Sheet
         more = [f"and {count - len(mistakes):,} more"] * (count > len(mistakes))
         raise InputError("\n".join(["these rows do not fit the inputs, so nothing was run:", *mistakes, *more]))
     return sheet
+
+
+def _blame_shared(mistakes: list[str], cells: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
+    """A mistake in a shared input would be listed for every row, and be in none of them."""
+    for mistake in mistakes:
+        if (named := re.match(r"`(\w+)", mistake)) and named[1] in shared and _is_empty(cells.get(named[1])):
+            raise InputError(f"in the inputs for all rows, {mistake}")
+
+
+def _is_empty(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell)
 
 
 def content_of(sheet: Sheet, schema: Schema) -> str:
