@@ -149,7 +149,7 @@ def test_every_mistake_is_named_before_any_call():
         bench.batch(TYPED, "rows.csv")
     assert str(raised.value).splitlines()[1:] == [
         'row 3: `count` must be a whole number, not "many"',
-        "row 5: `count` must be a whole number, not null",
+        "row 5: `count` must be a whole number, but it is empty",
     ]
     assert not bench.prompts and not bench.runner.has_store
 

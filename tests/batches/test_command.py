@@ -204,12 +204,14 @@ def test_the_encoding_comes_from_the_flag_or_the_project(cli):
     assert [row["text"] for row in dsl2graph.Runner().batch("flow.yaml", "rows.csv")] == ["你好"]
 
 
-def test_a_worse_prompt_fails_and_is_compared_with_the_file_that_it_replaces(cli):
+def test_a_worse_prompt_fails_and_is_compared_with_the_earlier_result(cli):
     write("flow.yaml", ONE_STEP), write("rows.csv", "text,label\na,re: a\nb,re: b\nc,re: c\nd,other\n")
     good = cli(f"{BATCH} --expect b=label --min-accuracy 75%")
     assert good.status == 0 and "75" in good.out
     write("flow.yaml", ONE_STEP.replace("{{ text }}", "{{ 'a' if text else '' }}"))
-    worse = cli(f"{BATCH} --expect b=label --min-accuracy 0.75 --compare out.csv --json")
+    assert cli(f"{BATCH} --expect b=label --compare out.csv").status == 2  # which would lose what it compares with
+    Path("out.csv").rename("before.csv")
+    worse = cli(f"{BATCH} --expect b=label --min-accuracy 0.75 --compare before.csv --json")
     assert worse.status == 1 and "below --min-accuracy 0.75" in worse.err
     [score] = json.loads(worse.out)["scores"]
     assert score["accuracy"] == 0.25 and [each["row"] for each in score["comparison"]["worse"]] == [3, 4]
@@ -290,3 +292,10 @@ def test_a_batch_that_is_killed_ends_the_same_and_repeats_no_finished_call(cli, 
     prompts = [prompt_of(each) for each in server.requests]
     assert finished[-1][1] and all(known.isdisjoint(prompts[since:]) for since, known in finished)
     assert len(dsl2graph.Runner().list()) == 80
+
+
+def test_a_named_batch_outlasts_the_name_of_its_file(cli, server):
+    cli(f"{BATCH} --name june")
+    Path("rows.csv").rename("moved.csv")
+    assert cli("batch flow.yaml moved.csv -o out.csv --name june").status == 0
+    assert len(server.requests) == 10

@@ -70,6 +70,7 @@ def parser() -> ArgumentParser:
     add("--encoding", metavar="NAME", help="the encoding of ROWS, if it is not Unicode, such as gbk or cp1252")
     add("--limit", type=int, metavar="N", help="run only the first N rows, and say what the rest would cost")
     add("--budget", metavar="USD", help="the most that all rows may spend: dollars, or as in tokens=2000000")
+    add("--name", help="what later tries find this batch by; the path of ROWS by default")
     add("--fresh", action="store_true", help="forget earlier tries, and run every row again")
     add("--concurrency", type=int, metavar="N", help="the most rows at once")
     add("--queue", metavar="NAME", help="run the rows on the workers of this queue")

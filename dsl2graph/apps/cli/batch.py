@@ -33,7 +33,8 @@ PARAMETER = re.compile(r"(^|\b(?:as|out|give|its|right) )`(sheet|header_row|enco
 
 def batch_command(options: Namespace) -> int:
     expected, least = _expected(options), _least_accuracy(options)
-    batch_output.check(options.output, {"ROWS": options.rows, "the workflow": options.file, "--inputs": options.inputs})
+    read = {"ROWS": options.rows, "the workflow": options.file, "--inputs": options.inputs}
+    batch_output.check(options.output, read | {"--compare": options.compare})
     if not (found := prepared(options)):
         return console.BAD_USAGE
     workflow, runner, flags = found
@@ -42,7 +43,7 @@ def batch_command(options: Namespace) -> int:
     batch, progress = job.batch, BatchProgress()
     for output, column in expected:
         batch.check_score(output, column)
-    earlier = None if options.compare is None else earlier_rows(options.compare)  # now, since it may be OUT
+    earlier = None if options.compare is None else earlier_rows(options.compare)
 
     say(f"batch of {workflow.id}: {counted(len(batch), 'row')} in {options.rows}")
     if batch.offline:
@@ -84,7 +85,7 @@ def _job(options: Namespace, workflow: Workflow, runner: Runner) -> BatchJob:
         runner,
         workflow,
         _rows(options, options.encoding or workflow.project(workspace=options.workspace).encoding),
-        name=runner.portable_path(options.rows) + ("" if options.sheet is None else f"#{options.sheet}"),
+        name=options.name or runner.portable_path(options.rows) + (f"#{options.sheet}" if options.sheet else ""),
         inputs=inputs_of(options, workflow),
         limit=options.limit,
         budget=budget_of(options),
