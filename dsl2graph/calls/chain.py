@@ -128,4 +128,10 @@ def chain_of(links: Sequence[Link]) -> Onward:
     return lambda call: first(call, onward)
 
 
+def chain_with(*links: Link) -> Onward:
+    """The usual chain, with these links after all the waits of each try, and before its last look for a stop."""
+    inner = LINKS.index(stop)
+    return chain_of([*LINKS[:inner], *links, *LINKS[inner:]])
+
+
 USUAL_CHAIN = chain_of(LINKS)

@@ -120,6 +120,11 @@ def start(work: Callable[[], Work[T]]) -> Pending[T]:
     return _on_thread(work) if _mode.blocking else asyncio.create_task(work())
 
 
+def start_as_task(work: Callable[[], Work[T]]) -> Pending[T]:
+    """As `start`, but a sync run uses the shared loop. For hundreds of things that mostly wait."""
+    return asyncio.run_coroutine_threadsafe(work(), shared_loop()) if _mode.blocking else asyncio.create_task(work())
+
+
 async def within(seconds: float, work: Callable[[], Work[T]], since: Callable[[], float]) -> T:
     """The result of `work`, unless `seconds` pass first. They count from `since`, which may move later meanwhile."""
     outer = _deadline.get()

@@ -69,6 +69,11 @@ class Archive:
     def has_store(self) -> bool:
         return self._store.exists
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether other machines can reach the store."""
+        return bool(self._store.url)
+
     def get(self, run_id: str) -> Run:
         return run_sync(self.aget(run_id))
 

@@ -60,6 +60,7 @@ class Graphs:
     overrides: dict[str, Any]  # of the project's settings
     home: Path | None
     trusted_seconds: float = 0  # for which a workflow's graph serves with no new look at what went into it
+    own_project: Project | None = None  # a worker's, in which stored runs go on, whatever project they came from
     _kept: dict[Any, Compiled] = field(default_factory=dict)
     _compiling: threading.RLock = field(default_factory=threading.RLock)  # so that a burst compiles once
 
@@ -124,11 +125,14 @@ class Graphs:
         return Compiled(graph, setup, setup.packed(), find_project, project, files, surroundings, sorted(terms))
 
     def _from_setup(self, setup: Setup) -> Compiled:
-        surroundings, project = self._surroundings(), setup.project(self.home, self.overrides)
+        def find_project() -> Project:
+            return setup.with_models(self.own_project) if self.own_project else setup.project(self.home, self.overrides)
+
+        surroundings, project = self._surroundings(), find_project()
         compiler = self.compiler(project, setup.chosen_model(self.model))
         graph = compiler.graph(setup.flow)
         setup.require_same(compiler)
-        return Compiled(graph, setup, b"", lambda: setup.project(self.home, self.overrides), project, {}, surroundings)
+        return Compiled(graph, setup, b"", find_project, project, {}, surroundings)
 
 
 def _key_of(source: "Workflow | Loadable") -> Any:

@@ -137,13 +137,17 @@ class Runner(Launcher):
         budget: Spend = None,
         concurrency: int | None = None,
         fresh: bool = False,
+        queue: str | None = None,
         on_progress: "Callable[[Progress], None] | None" = None,
     ) -> "Batch":
-        """A second call does only what is left. `inputs` hold where a row has none, and `budget` is for all rows."""
+        """A second call does only what is left. `inputs` hold where a row has none, and `budget` is for all rows.
+
+        With a `queue`, whole rows run on the workers that serve it.
+        """
         from dsl2graph.runs.batches.job import BatchJob
 
         make = partial(BatchJob, self, workflow, rows, name=name, inputs=inputs, limit=limit, budget=budget)
-        job = await call_blocking(make, concurrency=concurrency, fresh=fresh)
+        job = await call_blocking(make, concurrency=concurrency, fresh=fresh, queue=queue)
         return await job.drive(on_progress)
 
     def wake_due(self, scheduled: Iterable["Workflow | Loadable"] = ()) -> builtins.list[Run]:

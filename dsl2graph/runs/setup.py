@@ -83,12 +83,14 @@ class Setup:
         if overrides["tools"]:
             modules = [name for name in modules if not Path(name).is_absolute() or Path(name).exists()]
         return replace(
-            project,
+            self.with_models(project),
             file=project.file or found(self.project_folder) / FILE_NAME,  # its folder is where module names resolve
             tools=tuple(dict.fromkeys([*project.tools, *modules])),
-            model=ModelChoice(**self.default_model),
-            environment_model=self.environment_model,
         )
+
+    def with_models(self, project: Project) -> Project:
+        """With the default models that the run started with."""
+        return replace(project, model=ModelChoice(**self.default_model), environment_model=self.environment_model)
 
     def chosen_model(self, given: Any) -> Any:
         if given is not None:

@@ -11,7 +11,9 @@ from dsl2graph.core.values import settled
 from dsl2graph.errors import SetupError
 
 # Raise it, and add a step to `_upgraded`, for any change that a message already in a queue would not survive.
-VERSION = 2
+VERSION = 3
+
+ROW = "row-"  # starts the id of a call that is a batch's whole row
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,34 @@ class Message:
 
     @classmethod
     def read(cls, text: str) -> Self:
-        data = json.loads(text)
-        if (version := data.pop("version", 1)) > VERSION:
-            raise SetupError(f"the message has version {version}, and this worker reads up to {VERSION}; upgrade it")
-        return cls(**_upgraded(data, version))
+        return cls(**_fields_in(text))
+
+
+@dataclass(frozen=True)
+class RowMessage:
+    """The row itself is in the store, which the worker must find by its own settings."""
+
+    run: str
+    run_version: int
+    batch: str
+    session: str  # the coordinator's, which holds the batch
+    budget: dict[str, Any]  # the batch's limits
+    spent: Sequence[Any]  # by the batch so far
+    blind_spot: str | None  # why `spent` is too low to hold a budget by
+
+    def as_text(self) -> str:
+        return json.dumps({"version": VERSION, **vars(self)})
+
+    @classmethod
+    def read(cls, text: str) -> Self:
+        return cls(**_fields_in(text))
+
+
+def _fields_in(text: str) -> dict[str, Any]:
+    data = json.loads(text)
+    if (version := data.pop("version", 1)) > VERSION:
+        raise SetupError(f"the message has version {version}, and this worker reads up to {VERSION}; upgrade it")
+    return _upgraded(data, version)
 
 
 def _upgraded(data: dict[str, Any], version: int) -> dict[str, Any]:

@@ -24,6 +24,10 @@ COLLECTED_SECONDS = 3600  # the coordinator may yet die before it has stored a r
 MOST_STARTS, MOST_SENDS = 3, 60
 
 
+class WorkersDied(CallError):
+    """The call itself is the likely cause."""
+
+
 @dataclass
 class _Call:
     id: str
@@ -149,7 +153,7 @@ class Sender:
             return None
         if int(starts) >= MOST_STARTS:
             redis.delete(record)
-            raise CallError(f"{MOST_STARTS} workers of the queue `{call.queue}` died while they ran this call")
+            raise WorkersDied(f"{MOST_STARTS} workers of the queue `{call.queue}` died while they ran this call")
         if is_new or int(starts) != call.starts_when_sent or not has_backlog:  # it is unsent, orphaned or lost
             if call.sends >= MOST_SENDS:
                 redis.delete(record)

@@ -5,7 +5,7 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
@@ -16,7 +16,7 @@ from dsl2graph.checks.queues import queue_problem
 from dsl2graph.errors import SetupError, printable
 from dsl2graph.workers import broker as b  # first, since it explains a missing extra
 from dsl2graph.workers.handler import Handler
-from dsl2graph.workers.messages import Reply
+from dsl2graph.workers.messages import ROW, Reply
 
 # isort: split
 from redis.backoff import ConstantBackoff
@@ -27,11 +27,14 @@ from dsl2graph.compat.celery import request_shutdown, work_controller
 RENEWAL_SECONDS = 2
 RECONNECTIONS = 30  # a second apart, so that a reply outlasts a short outage
 
+# Gives the reply to a message for a batch's row. It is also given `why_stopped`, which takes a run's id.
+DoRow = Callable[[str, Callable[[str], str | None]], Reply]
+
 logger = logging.getLogger("dsl2graph.worker")
 
 
 class Worker:
-    def __init__(self, url: str, queues: Sequence[str], handler: Handler) -> None:
+    def __init__(self, url: str, queues: Sequence[str], handler: Handler, do_row: DoRow) -> None:
         for problem in filter(None, map(queue_problem, queues)):
             raise SetupError(problem)
         try:
@@ -39,7 +42,7 @@ class Worker:
         except b.FAULTS as fault:
             raise SetupError(first.unreachable(fault)) from None
         self._broker = b.Broker(url, Retry(ConstantBackoff(1), RECONNECTIONS))
-        self._queues, self._handler, self._leased = list(queues), handler, set[str]()
+        self._queues, self._handler, self._do_row, self._leased = list(queues), handler, do_row, set[str]()
 
     def serve(self, concurrency: int) -> int:
         """Until Ctrl-C or SIGTERM, after which the calls in hand are finished. A second signal ends it at once."""
@@ -109,8 +112,11 @@ class Worker:
                     redis.rpush(b.results_key(call), json.dumps(result))
                     redis.expire(b.results_key(call), b.KEPT_SECONDS)
 
-        results = offered(each for each in earlier if each != b.REPORTED)
-        reply = self._handler.reply_to(message, why_stopped, [Reuse(results, keep, redo=True)])
+        if call.startswith(ROW):
+            reply = self._do_row(message, why_stopped)
+        else:
+            results = offered(each for each in earlier if each != b.REPORTED)
+            reply = self._handler.reply_to(message, why_stopped, [Reuse(results, keep, redo=True)])
         unreported = takewhile(lambda each: each != b.REPORTED, reversed(earlier))  # by a worker that died, say
         reply.bill = sum((Usage(**each["usage"]) for each in unreported), reply.unreported).as_data()
         outcome = "stopped" if reply.stopped else "completed" if reply.error is None else f"failed: {reply.error}"

@@ -111,10 +111,10 @@ def parser() -> ArgumentParser:
     add("--max-iterations", type=int, default=10, metavar="N", help="the most rounds of tool calls (10)")
     add("--allow", action="append", default=[], metavar="TOOL", help="offer a built-in tool that has side effects")
 
-    serving = ("--tools", "--model", "--workspace", "--broker")
-    add = command("worker", "worker", "run the calls of steps with a queue", *serving)
+    serving = ("--tools", "--model", "--workspace", "--database", "--broker")
+    add = command("worker", "worker", "run the steps and batches that have a queue", *serving)
     add("--queue", action="append", required=True, metavar="NAME", help="a queue to serve; may be repeated")
-    add("--concurrency", type=int, default=8, metavar="N", help="the most calls at once, each on a thread (8)")
+    add("--concurrency", type=int, default=8, metavar="N", help="the most calls or rows at once, each on a thread (8)")
 
     add = command(
         "serve", "serve", "serve workflows over HTTP, with an inbox", *(key for key in OPTIONS if key != "--json")

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dsl2graph.calls.chain import LINKS, chain_of
+from dsl2graph.calls.chain import USUAL_CHAIN, chain_with
 from dsl2graph.calls.forecast import Cost
 from dsl2graph.calls.lanes import GROWTH, Lanes
-from dsl2graph.calls.spending import share_budget, spend
+from dsl2graph.calls.spending import share_budget
 from dsl2graph.calls.usage import Usage
 from dsl2graph.core import clock
-from dsl2graph.core.concurrency import Alarm, Pending, call_briefly, is_blocking, on_ctrl_c, start
+from dsl2graph.core.concurrency import Alarm, Pending, call_briefly, is_blocking, on_ctrl_c, start, start_as_task
 from dsl2graph.core.policy import FIRST_PLACES, MOST_PLACES, Budget
 from dsl2graph.errors import INTERRUPTED, InputError
 from dsl2graph.flow.steps import tools_of
@@ -33,9 +33,11 @@ from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.session import Session
 
 if TYPE_CHECKING:
+    from dsl2graph.runs.batches.queued import RowQueue
     from dsl2graph.workflow import Loadable, Workflow
 
 ROWS_AT_ONCE = MOST_PLACES * 3 // 2  # more than the calls in flight, so that a row is always ready for a free lane
+QUEUED_AT_ONCE = 500  # the workers' threads decide how many of these run
 TELL_SECONDS = 0.2
 
 
@@ -55,6 +57,7 @@ class BatchJob:
     """Making one checks every row, and changes nothing. Raises WorkflowError, InputError or SetupError.
 
     `name` is what later tries find the batch by. It is the rows' path by default, or else their content.
+    With a `queue`, the rows run on the workers that serve it.
     """
 
     def __init__(
@@ -69,6 +72,7 @@ class BatchJob:
         budget: Spend = None,
         concurrency: int | None = None,
         fresh: bool = False,
+        queue: str | None = None,
     ) -> None:
         for what, number in {"limit": limit, "concurrency": concurrency}.items():
             if number is not None and not (type(number) is int and number > 0):
@@ -89,17 +93,23 @@ class BatchJob:
         # Nothing tells us what a tool can take, so rows with tools stay few.
         has_tools = any(tools_of(step) for flow in plan.flow.all_flows for step in flow.body.all_steps)
         self._most_rows = concurrency or (FIRST_PLACES if has_tools else ROWS_AT_ONCE)
+        self._queue: RowQueue | None = None
+        if queue is not None:
+            from dsl2graph.runs.batches import queued  # it loads Celery
+
+            self._queue = queued.RowQueue(queue, runner, self._compiled, self._id, self._meter)
+            self._most_rows = concurrency or plan.flow.max_concurrency or QUEUED_AT_ONCE
         self._first_rows = concurrency if concurrency and not budget else FIRST_PLACES
         self._lanes = Lanes(plan.flow.max_concurrency or (concurrency if (concurrency or 0) > MOST_PLACES else None))
-        inner = LINKS.index(spend) + 1
-        shared = [partial(share_budget, self._meter)] if budget else []
-        self._chain = chain_of([*LINKS[:inner], *shared, *LINKS[inner:]])
+        self._chain = chain_with(partial(share_budget, self._meter)) if budget else USUAL_CHAIN
         self._live: set[LiveRun] = set()
         self._progress = Progress(0)
 
     def stop(self, reason: str = INTERRUPTED) -> None:
         """Start no further call. Those in flight finish, and then `drive` returns. Safe in a signal handler."""
         self.batch.stopped = self.batch.stopped or reason
+        if self._queue:
+            self._queue.withdraw()
         for live in list(self._live):
             live.stop(self.batch.stopped)
 
@@ -140,10 +150,12 @@ class BatchJob:
 
     def _rows_to_do(self) -> Iterator[BatchRow]:
         now = clock.timestamp()
+        # Workers finish the rows that they had begun for a coordinator that was killed.
+        unfinished = ("pending", "failed", "running") if self._queue else ("pending", "failed")
         for row in self._sheet:
             if row.position > self._limit:
                 return
-            if row.status in ("pending", "failed") or (row.status == "waiting" and (row.wake_at or math.inf) <= now):
+            if row.status in unfinished or (row.status == "waiting" and (row.wake_at or math.inf) <= now):
                 yield row
 
     async def _do_all(self, session: Session, on_progress: Callable[[Progress], None]) -> None:
@@ -156,7 +168,7 @@ class BatchJob:
                         under_way.remove(ended)
                         self._count(*ended.result())
                     while self._has_room(len(under_way)) and (row := next(rows, None)):
-                        under_way.add(started := start(partial(self._do, session, row)))
+                        under_way.add(started := self._start(session, row))
                         started.add_done_callback(alarm.ring)
                     if (now := time.monotonic()) >= told + TELL_SECONDS or not under_way:
                         usage = sum((live.meter.usage for live in list(self._live)), self._progress.usage)
@@ -191,6 +203,27 @@ class BatchJob:
             waiting=so_far.waiting + (row.status == "waiting"),
             usage=so_far.usage + used,
         )
+
+    def _start(self, session: Session, row: BatchRow) -> Pending[tuple[BatchRow, Usage]]:
+        if self._queue:
+            return start_as_task(partial(self._do_on_worker, self._queue, session, row))
+        return start(partial(self._do, session, row))
+
+    async def _do_on_worker(self, queue: "RowQueue", session: Session, row: BatchRow) -> tuple[BatchRow, Usage]:
+        used = Usage()
+        try:
+            if row.run:
+                run = await session.read(partial(records.run_named, run_id=row.run))
+            else:
+                await (live := await self._begin(session, row)).close()  # for a worker to resume
+                record(row, run := live.run, None)
+            used = await queue.see_through(session, row, run)
+        except InputError as error:  # its run was deleted, or a file of its inputs has gone
+            row.status, row.error = "failed", str(error)
+        if self._meter.refusal:
+            self.stop(self._meter.refusal.reason)
+        self._sheet.put(row)
+        return row, used
 
     async def _do(self, session: Session, row: BatchRow) -> tuple[BatchRow, Usage]:
         """With what it used this time."""
