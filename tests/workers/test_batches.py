@@ -8,12 +8,12 @@ from functools import partial
 
 import pytest
 
+from benchmarks.provider import Provider, counts
 from dsl2graph import InputError, Runner, SetupError
 from dsl2graph.core.settings import Project
 from dsl2graph.runs.batches.worker import RowHandler
 from dsl2graph.workers import sender
 from dsl2graph.workers.broker import PREFIX, Broker
-from benchmarks.provider import Provider, counts
 from tests.doubles import EchoModel
 from tests.workers.processes import TOOLS_FILE, starts, until
 
