@@ -14,6 +14,7 @@ from dsl2graph.errors import SetupError
 VERSION = 3
 
 ROW = "row-"  # starts the id of a call that is a batch's whole row
+OVER_BUDGET = "over budget"  # the output of such a call, in place of its run's status
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,8 @@ class Worker:
             reply = self._handler.reply_to(message, why_stopped, [Reuse(results, keep, redo=True)])
         unreported = takewhile(lambda each: each != b.REPORTED, reversed(earlier))  # by a worker that died, say
         reply.bill = sum((Usage(**each["usage"]) for each in unreported), reply.unreported).as_data()
-        outcome = "stopped" if reply.stopped else "completed" if reply.error is None else f"failed: {reply.error}"
+        ending = reply.output if call.startswith(ROW) else "completed"
+        outcome = "stopped" if reply.stopped else ending if reply.error is None else f"failed: {reply.error}"
         logger.info(printable(f"{reply.step} ({time.monotonic() - started:.2f}s) {outcome}"))
         return reply
 

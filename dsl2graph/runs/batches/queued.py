@@ -19,7 +19,7 @@ from dsl2graph.runs.reading import mark_killed
 from dsl2graph.runs.run import Run
 from dsl2graph.runs.store import batches, waits
 from dsl2graph.runs.store.session import Session
-from dsl2graph.workers.messages import ROW, RowMessage
+from dsl2graph.workers.messages import OVER_BUDGET, ROW, RowMessage
 from dsl2graph.workers.sender import WorkersDied, sender_for
 
 LOOK_SECONDS = 0.5  # between looks at a run that somebody else drives
@@ -42,7 +42,7 @@ class RowQueue:
 
     async def see_through(self, session: Session, row: BatchRow, run: Run) -> Usage:
         """Bring the row up to date once its run has stopped, and say what that has used since."""
-        before, was_cut_off, outcome = run.usage, False, partial(batches.outcome, run_id=run.id)
+        before, was_cut_off, outcome = row.usage, False, partial(batches.outcome, run_id=run.id)
         try:
             while True:
                 if run.status == "running":  # perhaps on a worker that a killed coordinator had sent it to
@@ -63,7 +63,7 @@ class RowQueue:
         return used
 
     async def _sent(self, session: Session, run: Run) -> bool:
-        """Whether the worker stopped the run before it could end."""
+        """Whether the batch's budget cut the run off."""
         meter = self._meter
         message = RowMessage(
             run.id, run.version, self._batch, session.name, vars(meter.budget), meter.spent, meter.blind_spot
@@ -77,7 +77,7 @@ class RowQueue:
         meter.blind_spot = meter.blind_spot or reply.blind_spot
         if reply.refusal:
             meter.refusal = meter.refusal or OverBudget(reply.step, reply.refusal)
-        return bool(reply.output)
+        return bool(reply.output == OVER_BUDGET)
 
 
 def _obstacle(runner: Launcher, compiled: Compiled) -> str | None:

@@ -18,7 +18,7 @@ from dsl2graph.runs.reading import mark_killed
 from dsl2graph.runs.run import Run
 from dsl2graph.runs.store import batches, records, waits
 from dsl2graph.runs.store.connections import Connection
-from dsl2graph.workers.messages import Reply, RowMessage
+from dsl2graph.workers.messages import OVER_BUDGET, Reply, RowMessage
 
 
 class RowHandler:
@@ -28,8 +28,8 @@ class RowHandler:
         self.has_shared_store = self._runner.is_shared
 
     def reply_to(self, text: str, why_stopped: Callable[[str], str | None]) -> Reply:
-        """It never raises. The reply's `output` says whether the run was cut off; all else is in the store."""
-        reply = Reply("row")
+        """It never raises. The reply's `output` says in a word how the run stopped; all else is in the store."""
+        reply = Reply("row", "skipped")
         try:
             message = RowMessage.read(text)
             reply.step = f"row {message.run}"
@@ -76,6 +76,6 @@ def _drive(live: LiveRun, message: RowMessage, why_stopped: Callable[[str], str 
     meter = Meter(Budget(**message.budget), live.meter.named, {"spent": message.spent})
     meter.blind_spot = message.blind_spot
     live.chain = chain_with(stop_if_withdrawn, *([partial(share_budget, meter)] if meter.budget else []))
-    live.drive()
+    run = live.drive()
     reply.refusal, reply.blind_spot = meter.refusal.reason if meter.refusal else None, meter.blind_spot
-    reply.output = bool(meter.refusal) and not live.failure
+    reply.output = OVER_BUDGET if meter.refusal and not live.failure else run.status
