@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from dsl2graph.core.policy import Limits
 from dsl2graph.core.quotas import Quota
 
+LATE_SECONDS = 0.05  # by which a busy process may miss a call's turn, and still make up for it
+
 
 @dataclass
 class Tokens:
@@ -40,7 +42,7 @@ class Spacing:
             quota.left -= cost.of(unit)
             if quota.left < cost.of(unit) and now < quota.until:
                 gaps.append(min(cost.of(unit) * quota.seconds_each, quota.until - now))
-        self.next_at = now + max(gaps)
+        self.next_at = (self.next_at if 0 < now - self.next_at < LATE_SECONDS else now) + max(gaps)
 
     def answered(self, cost: Tokens, limits: Limits, tokens: int, quotas: dict[str, Quota], sent_since: int) -> None:
         if tokens:
