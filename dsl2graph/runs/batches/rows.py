@@ -98,7 +98,9 @@ def checked_sheet(plan: "Plan", source: Any, shared: Mapping[str, Any]) -> Sheet
                 digests = digest({column: cell_data(cell) for column, cell in cells.items()}), digest(inputs)
                 sheet.put(BatchRow(len(sheet) + 1, number, cells, *digests))
             except Unfit as unfit:
-                _blame_shared(lines := unfit.reason.replace(", not null", ", but it is empty").splitlines(), cells, shared)
+                _blame_shared(
+                    lines := unfit.reason.replace(", not null", ", but it is empty").splitlines(), cells, shared
+                )
                 count += len(lines)
                 mistakes += [f"row {number}: {line}" for line in lines][: MOST_MISTAKES_SHOWN - len(mistakes)]
             except RecursionError:
