@@ -17,6 +17,7 @@ from dsl2graph.apps.editor.edits import edited
 from dsl2graph.apps.editor.file import Conflict, EditedFile
 from dsl2graph.apps.editor.trials import Trials
 from dsl2graph.apps.editor.view import view
+from dsl2graph.apps.editor.words import chinese, is_chinese
 from dsl2graph.apps.server import pages
 from dsl2graph.apps.server.app import App
 from dsl2graph.apps.server.http import Problem, as_json, body_of
@@ -64,6 +65,7 @@ class Editor:
         if not (call := self.calls.get(request.path_params["name"])):
             raise Problem(404, "there is no such call")
         given = await body_of(request, signature(call).parameters)
+        is_chinese.set(request.query_params.get("language") == "zh-CN")
         try:
             return as_json(await (call(**given) if iscoroutinefunction(call) else run_in_threadpool(call, **given)))
         except (InputError, SetupError, WorkflowError, Unreadable) as error:
@@ -75,7 +77,7 @@ class Editor:
         tests = {words: "{b}" in form for words, form in controls.TESTS.items()}
         kinds = {kind: (look.label, look.help, look.colour) for kind, look in labels.KINDS.items()}
         words = {"kinds": kinds, "answers": controls.ANSWERS, "tests": tests}
-        return {"name": self.file.path.name, "text": text, "version": version, "words": words}
+        return {"name": self.file.path.name, "text": text, "version": version, "words": words, "chinese": chinese()}
 
     def _view(self, text: str, step: str | None = None, with_diagram: bool = True) -> dict[str, Any]:
         return view(text, self.file.path, self.tools, step, with_diagram, self.models)

@@ -8,6 +8,9 @@ export function say(english, ...values) {
   return ((language === "zh-CN" && CHINESE[english]) || english).replace(/\{(\d)\}/g, (_, index) => String(values[index]));
 }
 
+/** Takes more translations, such as the editor's. */
+export const learn = (more) => Object.assign(CHINESE, more);
+
 export const when = (seconds) => new Date(seconds * 1000).toLocaleString(language, { dateStyle: "medium", timeStyle: "short" });
 
 const UNITS = Object.entries({ day: 86400, hour: 3600, minute: 60, second: 1, millisecond: 0.001 });

@@ -1,0 +1,20 @@
+"""The editor's words in English or Chinese. The English is the key, as it is for the server's page."""
+
+import json
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+
+is_chinese = ContextVar("is_chinese", default=False)  # for the request under way
+
+
+def say(english: str, *values: object) -> str:
+    """`say("Branch {0}", 2)`. Words with no translation stay in English."""
+    words = chinese().get(english, english) if is_chinese.get() else english
+    return words.format(*values) if values else words
+
+
+@cache
+def chinese() -> dict[str, str]:
+    files = sorted(Path(__file__).with_name("chinese").glob("*.json"))
+    return {english: words for file in files for english, words in json.loads(file.read_bytes()).items()}
