@@ -17,7 +17,7 @@ from dsl2graph.apps.editor.edits import edited
 from dsl2graph.apps.editor.file import Conflict, EditedFile
 from dsl2graph.apps.editor.trials import Trials
 from dsl2graph.apps.editor.view import view
-from dsl2graph.apps.editor.words import chinese, is_chinese
+from dsl2graph.apps.editor.words import chinese, is_chinese, prefers_chinese
 from dsl2graph.apps.server import pages
 from dsl2graph.apps.server.app import App
 from dsl2graph.apps.server.http import Problem, as_json, body_of
@@ -65,7 +65,7 @@ class Editor:
         if not (call := self.calls.get(request.path_params["name"])):
             raise Problem(404, "there is no such call")
         given = await body_of(request, signature(call).parameters)
-        is_chinese.set(request.query_params.get("language") == "zh-CN")
+        is_chinese.set(prefers_chinese(request.headers.get("accept-language", "")))
         try:
             return as_json(await (call(**given) if iscoroutinefunction(call) else run_in_threadpool(call, **given)))
         except (InputError, SetupError, WorkflowError, Unreadable) as error:

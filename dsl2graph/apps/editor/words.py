@@ -1,6 +1,7 @@
 """The editor's words in English or Chinese. The English is the key, as it is for the server's page."""
 
 import json
+import re
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,11 @@ def say(english: str, *values: object) -> str:
     """`say("Branch {0}", 2)`. Words with no translation stay in English."""
     words = chinese().get(english, english) if is_chinese.get() else english
     return words.format(*values) if values else words
+
+
+def prefers_chinese(accepted: str) -> bool:
+    """Browsers list their languages with the favourite first."""
+    return re.findall(r"\b(en|zh)\b", accepted.lower())[:1] == ["zh"]
 
 
 @cache
