@@ -3,13 +3,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench real-model
+.PHONY: demo test quick lint bench real-model
 
 demo: $(VENV)/.core
 	$(BIN)/python examples/run_workflow.py --demo
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest
+
+# The language, the checker and runs, which need few libraries and take about a minute.
+quick: $(VENV)/.core
+	$(BIN)/python -m pip install --quiet --editable ".[celery,documents,draw,mcp,notify,postgres,server,web]" \
+		hypothesis jsonschema pytest
+	$(BIN)/python -m pytest tests/language tests/flow tests/checks tests/agent tests/runs/test_runner.py \
+		tests/test_cases.py tests/test_compat.py tests/test_serializer.py tests/test_settings.py tests/test_values.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

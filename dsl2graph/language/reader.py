@@ -77,6 +77,7 @@ def wrong_type(node: Node, what: str, wanted: str) -> Problem:
         hint = "give it a `name`, and put its steps under `nodes`"
     elif what == "a field":
         wanted, hint = "a type name or a mapping", "for a default value, write `{default: ...}`"
+        hint += "; for a choice, `{enum: [...]}`" * isinstance(node.value, list)
     return error("wrong-type", node.place, f"{what} must be {wanted}, not {brief(node.value, 40)}", hint)
 
 
