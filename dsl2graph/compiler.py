@@ -44,7 +44,7 @@ def compile(
     flow = compiler.flow(workflow, optimize)
     for warning in compiler.warnings:
         logging.getLogger("dsl2graph").warning("%s", warning)
-    for step in (step for each in flow.all_flows for step in each.body.all_steps):
+    for step in flow.steps_run:
         if isinstance(step, Human) and step.notify:
             logging.getLogger("dsl2graph").warning("Only a `Runner` sends the `notify` of step `%s`.", step.id)
     if flow.is_chat:

@@ -76,7 +76,7 @@ class Workflow(Drawable):
 
     def texts(self) -> dict[str, str]:
         """What was read from each file: its own, and those of its sub-workflows and prompts."""
-        templates = [each for flow in self.flow.all_flows for step in flow.body.all_steps for each in step.templates]
+        templates = [each for step in self.flow.steps_run for each in step.templates]
         sources = [file.source for file in self.files if file.data is None] + [each.place.source for each in templates]
         return {source.file: source.text for source in sources if source}
 

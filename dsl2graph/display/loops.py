@@ -42,7 +42,7 @@ def bar_words(count: int, size: int | None, rate: float, *notes: str) -> str:
 
 class Loops:
     def __init__(self, flow: Flow, history: Iterable[StepEvent] = ()) -> None:
-        loops = [step for each in flow.all_flows for step in each.body.all_steps if isinstance(step, Loop)]
+        loops = [step for step in flow.steps_run if isinstance(step, Loop)]
         self._ways_out = {
             (loop.id, step.id, label)
             for loop in loops

@@ -403,8 +403,7 @@ class Flow(Placed):
 
     @cached_property
     def longest_history(self) -> int:
-        steps = [step for flow in self.all_flows for step in flow.body.all_steps]
-        return max((step.history for step in steps if isinstance(step, ModelStep)), default=0)
+        return max((step.history for step in self.steps_run if isinstance(step, ModelStep)), default=0)
 
     @cached_property
     def size(self) -> int:
@@ -416,6 +415,11 @@ class Flow(Placed):
         """Itself and its sub-workflows, to any depth."""
         called = [step.flow for step in self.body.all_steps if isinstance(step, SubWorkflow)]
         return list(dict.fromkeys([self, *(each for flow in called for each in flow.all_flows)]))
+
+    @cached_property
+    def steps_run(self) -> list[Step]:
+        """Every step that it can run, in blocks and sub-workflows too."""
+        return [step for flow in self.all_flows for step in flow.body.all_steps]
 
 
 def height(step: Step) -> int:
@@ -432,7 +436,7 @@ def with_called_steps(step: Step) -> Iterator[Step]:
     for each in with_inner_steps(step):
         yield each
         if isinstance(each, SubWorkflow):
-            yield from (inner for flow in each.flow.all_flows for inner in flow.body.all_steps)
+            yield from each.flow.steps_run
 
 
 def tools_of(step: Step) -> list[str]:

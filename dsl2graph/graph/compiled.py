@@ -79,8 +79,7 @@ class Plan:
 
     @cached_property
     def nodes(self) -> set[str]:
-        steps = [step for flow in self.flow.all_flows for step in flow.body.all_steps]
-        return {node_name(name) for step in steps for name in (step.node, step.id)}
+        return {node_name(name) for step in self.flow.steps_run for name in (step.node, step.id)}
 
     def is_own_node(self, node: str) -> bool:
         return node in self.nodes or (node.startswith("__") and node != INTERRUPT)

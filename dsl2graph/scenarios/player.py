@@ -114,8 +114,7 @@ class _Player:
         self.runner.graphs = self.graphs = _ScenarioGraphs(file, self._real_model if recorder else None)
         numbers = itertools.count()
         self.runner.new_run_id = lambda: digest(next(numbers))[:12]  # the same each time, since a prompt may hold it
-        steps = [step for flow in file.workflow.flow.all_flows for step in flow.body.all_steps]
-        self.tool_steps = {(step.id, step.tool) for step in steps if isinstance(step, ToolStep)}
+        self.tool_steps = {(step.id, step.tool) for step in self.flow.steps_run if isinstance(step, ToolStep)}
         self.runs: dict[str, _Progress] = defaultdict(_Progress)
         self.waiting: dict[str, Run] = {}  # oldest first
         self.driven: dict[str, LiveRun] = {}  # in this scene, with the latest last

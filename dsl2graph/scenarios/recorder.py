@@ -49,8 +49,12 @@ class Recorder:
         self._switch: StopSwitch | None = None  # of the latest run that asked a model
         self._is_whole = True  # every scenario so far was played to its end
         self._error: SetupError | None = None
-        steps = [step for flow in file.workflow.flow.all_flows for step in flow.body.all_steps]
-        wishes = [each.model for s in steps if isinstance(s, ModelStep) for each in [s.agent, *s.helpers.values()]]
+        wishes = [
+            each.model
+            for s in file.workflow.flow.steps_run
+            if isinstance(s, ModelStep)
+            for each in [s.agent, *s.helpers.values()]
+        ]
         if models and wishes and not any(_is_real(wish, models) for wish in wishes):
             raise SetupError(NO_MODEL)
 

@@ -69,8 +69,7 @@ class Turns:
 
     def __init__(self, runner: Runner, workflow: Workflow, loop: asyncio.Runner) -> None:
         self._runner, self._workflow, self._loop = runner, workflow, loop
-        steps = [step for flow in workflow.flow.all_flows for step in flow.body.all_steps]
-        self._steps_with_tools = {step.id for step in steps if tools_of(step)}
+        self._steps_with_tools = {step.id for step in workflow.flow.steps_run if tools_of(step)}
         self.spent = Usage()
         self.last: Run | None = None
 

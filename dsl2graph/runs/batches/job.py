@@ -91,7 +91,7 @@ class BatchJob:
         self.batch = Batch(plan.flow, self._sheet, self._compiled.setup.offline, limit)
 
         # Nothing tells us what a tool can take, so rows with tools stay few.
-        has_tools = any(tools_of(step) for flow in plan.flow.all_flows for step in flow.body.all_steps)
+        has_tools = any(map(tools_of, plan.flow.steps_run))
         self._most_rows = concurrency or (FIRST_PLACES if has_tools else ROWS_AT_ONCE)
         self._queue: RowQueue | None = None
         if queue is not None:
