@@ -50,6 +50,7 @@ class Call:
     # Filled in on the way, also where the call fails.
     usage: Usage = Usage()  # noqa: RUF009
     retries: int = 0
+    size: int | None = None  # of its request, once `size_of` has measured that
     quotas: dict[str, Quota] = field(default_factory=dict)  # from the headers of its last answer
     flight: Flight | None = None  # its latest try
     has_fallback: bool = False  # another target is still to be asked

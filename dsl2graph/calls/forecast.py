@@ -90,10 +90,13 @@ def size_of(call: Call) -> int:
     """Of a model request, in bytes, which follow tokens more closely than characters do across scripts."""
     if not call.target.tariff:
         return 0
-    texts = (f"{each.text}{getattr(each, 'tool_calls', None) or ''}" for each in call.request)
-    blocks = (block for each in call.request if isinstance(each.content, list) for block in each.content)
-    attached = sum("mime_type" in block for block in blocks if isinstance(block, dict))
-    return sum(len(text.encode(errors="replace")) for text in texts) + attached * ATTACHMENT_TOKENS * BYTES_PER_TOKEN
+    if call.size is None:
+        texts = (f"{each.text}{getattr(each, 'tool_calls', None) or ''}" for each in call.request)
+        blocks = (block for each in call.request if isinstance(each.content, list) for block in each.content)
+        attached = sum("mime_type" in block for block in blocks if isinstance(block, dict))
+        written = sum(len(text.encode(errors="replace")) for text in texts)
+        call.size = written + attached * ATTACHMENT_TOKENS * BYTES_PER_TOKEN
+    return call.size
 
 
 def key_of(call: Call) -> str:

@@ -70,31 +70,38 @@ hear_every_model(_in_tool)
 
 async def spend(call: Call, onward: Onward) -> Any:
     meter, tariff = call.meter, call.target.tariff
-    reservation = await meter.reserve(call) if meter and meter.budget else None
     call.bill = bill = Bill(call, _in_tool.get())
     if tariff:
         bill.prepare(tariff)
     token = _in_tool.set(None if tariff else bill)  # a model of ours reports to the bill itself
-    has_ended_well = False
     try:
-        result = await onward(call)
-        has_ended_well, call.bill = True, None  # the two refer to each other
+        result = await (_within_budget(meter, bill, call, onward) if meter and meter.budget else onward(call))
+        call.bill = None  # the two refer to each other
         return result
     finally:
         _in_tool.reset(token)
-        if meter and reservation:
-            meter.release(reservation, bill.total if has_ended_well or bill.total.calls else None)
 
 
 async def share_budget(meter: Meter, call: Call, onward: Onward) -> Any:
     """For a budget that several runs share. It goes right after `spend`, whose bill it reads."""
-    bill, reservation = call.bill, await meter.reserve(call)
+    bill = call.bill
     assert bill
-    has_ended_well = False
+
+    async def charged(call: Call) -> Any:
+        try:
+            return await onward(call)
+        finally:
+            meter.add(bill.total, call.target.tariff)
+
+    return await _within_budget(meter, bill, call, charged)
+
+
+async def _within_budget(meter: Meter, bill: Bill, call: Call, onward: Onward) -> Any:
+    """Sets the try's likely cost aside while it runs. The meter must have its real cost by the time it ends."""
+    reservation, has_ended_well = await meter.reserve(call), False
     try:
         result = await onward(call)
         has_ended_well = True
         return result
     finally:
-        meter.add(bill.total, call.target.tariff)
         meter.release(reservation, bill.total if has_ended_well or bill.total.calls else None)

@@ -20,6 +20,10 @@ class Usage:
         counts = self.calls + other.calls, self.input + other.input, self.output + other.output
         return Usage(*counts, self.cached + other.cached, usd)
 
+    def __sub__(self, earlier: "Usage") -> "Usage":
+        """What has been used since an earlier reading of the same total."""
+        return self + Usage(-earlier.calls, -earlier.input, -earlier.output, -earlier.cached, -(earlier.usd or 0))
+
     def __getitem__(self, key: str) -> Any:
         """So that code for the JSON form reads this one too."""
         return self.as_data()[key]

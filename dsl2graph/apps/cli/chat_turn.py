@@ -94,7 +94,7 @@ class Turns:
             try:
                 await live.adrive(hear)
             finally:
-                self.spent += _since(before, live.usage)
+                self.spent += live.usage - before  # a message that answers a question goes on with its run
 
         def stop() -> None:
             if live:
@@ -115,8 +115,3 @@ class Turns:
             return None, heard.status
         self.last = self._runner.cancel(live.run.id) if heard.status and live.run.status == "failed" else live.run
         return self.last, heard.status
-
-
-def _since(before: Usage, now: Usage) -> Usage:
-    """A message that answers a question goes on with a run that has spent something already."""
-    return now + Usage(-before.calls, -before.input, -before.output, -before.cached, -(before.usd or 0))

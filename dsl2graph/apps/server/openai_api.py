@@ -148,10 +148,13 @@ class _Completion:
 
     def _usage(self, run: Run) -> dict[str, Any]:
         """A turn that asks the user something spans requests, and each reports only its own share."""
-        now, before = run.usage, self.begun.usage
-        read, written = now.input - before.input, now.output - before.output
-        tokens = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-        return {"usage": tokens | {"prompt_tokens_details": {"cached_tokens": now.cached - before.cached}}}
+        used = run.usage - self.begun.usage
+        tokens = {
+            "prompt_tokens": used.input,
+            "completion_tokens": used.output,
+            "total_tokens": used.input + used.output,
+        }
+        return {"usage": tokens | {"prompt_tokens_details": {"cached_tokens": used.cached}}}
 
 
 def _chat(request: Request, name: Any) -> Workflow:

@@ -59,7 +59,7 @@ class RowQueue:
             row.status, row.error = "failed", str(error)
         except CallError as error:
             raise SetupError(str(error)) from None
-        self._meter.add(used := _since(before, row.usage))
+        self._meter.add(used := row.usage - before)
         return used
 
     async def _sent(self, session: Session, run: Run) -> bool:
@@ -93,8 +93,3 @@ def _obstacle(runner: Launcher, compiled: Compiled) -> str | None:
     if setup.uses_workers:  # rows could take every thread of a worker, and wait for ever for their own calls
         return "some steps have a `queue` of their own; give one either to the batch or to its steps"
     return None
-
-
-def _since(before: Usage, now: Usage) -> Usage:
-    counts = now.calls - before.calls, now.input - before.input, now.output - before.output, now.cached - before.cached
-    return Usage(*counts, None if now.usd is None else now.usd - (before.usd or 0))
