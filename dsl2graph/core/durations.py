@@ -22,7 +22,7 @@ def seconds_in(value: Any, longest_days: int = LONGEST_DAYS) -> float | None:
 
 def moment_after(value: Any, timezone: str | None) -> float:
     """In seconds since 1970. `value` is a duration from now, or a time. Raises Mismatch."""
-    now = clock.now().timestamp()
+    now = clock.timestamp()
     if (seconds := seconds_in(value)) is not None and not re.fullmatch(r"(19|20)\d{6}", str(value)):  # as 20260814
         return now + seconds
     try:

@@ -1,6 +1,6 @@
 """Whether a run can take an answer, or a resume without one."""
 
-import math
+import getpass
 from typing import Any
 
 from dsl2graph.core import clock
@@ -29,13 +29,21 @@ def open_question(run: Run, name: str | None, has_answer: bool, now: float) -> Q
     if run.status in ("completed", "cancelled"):
         raise InputError(f"run {run.id} is {run.status}, so there is nothing to resume")
     if not has_answer:
-        if run.status == "waiting" and (run.wake_at or math.inf) > now:
+        if run.status == "waiting" and not run.is_due(now):
             what = f"for an answer to: {run.questions[0].prompt}" if run.questions else f"until {_shown(run.wake_at)}"
             raise InputError(f"run {run.id} is waiting {what}")
         return None
     if (question := run.question(name)).has_expired(now):
         raise InputError(f"the question of step `{question.step}` expired at {_shown(question.deadline)}")
     return question
+
+
+def login_name() -> str | None:
+    """Who signs an answer for which nobody is named."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError, ImportError):  # as in a container whose user has no name
+        return None
 
 
 def _shown(moment: float | None) -> str:

@@ -175,7 +175,7 @@ class Launcher(Archive):
     ) -> "LiveRun":
         from dsl2graph.runs.live import LiveRun
 
-        flow, now = compiled.graph.plan.flow, clock.now().timestamp()
+        flow, now = compiled.graph.plan.flow, clock.timestamp()
         run = Run(self.new_run_id(), flow.id, "running", now, now, compiled.setup.offline, user=user)
         make = partial(LiveRun, compiled.graph, session, run, inputs, {}, budget, results)
         is_slow = results or budget or flow.budget  # with results to copy, or prices to look up

@@ -1,6 +1,6 @@
 """A run that this process is driving: from its start or a resume until it ends, fails or waits.
 
-The command line, notebooks, scenarios and the editor all drive, follow and stop a run through this.
+Every front end drives, follows and stops a run through this.
 """
 
 from collections.abc import Callable, Sequence

@@ -139,6 +139,10 @@ class Run(Drawable):
         deadlines = [each.deadline for each in self.questions if each.deadline]
         return min([*deadlines, *(each.wake_at for each in self.timers)], default=None)
 
+    def is_due(self, now: float) -> bool:
+        """Whether it waits for a time that has come."""
+        return self.status == "waiting" and self.wake_at is not None and self.wake_at <= now
+
     def take_due(self, now: float) -> list[str]:
         """Remove the timers and questions whose time has come, and give their ids."""
         due = [each.id for each in self.timers if each.wake_at <= now]

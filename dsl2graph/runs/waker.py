@@ -125,7 +125,7 @@ class Waker:
                 return None
             if run.error == records.KILLED and run.takeovers:
                 return await self._wake_alone(run_id)
-            return await self._runner.areopen(run_id, only_if=_is_due)
+            return await self._runner.areopen(run_id, only_if=_needs_waking)
 
     async def _wake_alone(self, run_id: str) -> "LiveRun | None":
         """A run whose process has ended twice may be the cause, or may only have been there too.
@@ -135,7 +135,7 @@ class Waker:
         if self._choosing_suspect.acquire(blocking=False):
             try:
                 if not self._has_suspect():
-                    self._suspect = await self._runner.areopen(run_id, only_if=_is_due)
+                    self._suspect = await self._runner.areopen(run_id, only_if=_needs_waking)
                     return self._suspect
             finally:
                 self._choosing_suspect.release()
@@ -195,10 +195,8 @@ class Waker:
             _log.warning("%s", printable(problem))
 
 
-def _is_due(run: Run) -> bool:
-    if run.status == "waiting":
-        return run.wake_at is not None and run.wake_at <= clock.timestamp()
-    return run.status == "failed" and run.error in waits.CUT_OFF
+def _needs_waking(run: Run) -> bool:
+    return run.is_due(clock.timestamp()) or waits.was_cut_off(run)
 
 
 def _give_up(store: Connection, run: Run) -> None:

@@ -13,6 +13,7 @@ from dsl2graph.apps.cli.console import say, show
 from dsl2graph.apps.cli.progress import BatchProgress
 from dsl2graph.apps.cli.run import budget_of, inputs_of, prepared
 from dsl2graph.apps.cli.signals import stopping_on_signals
+from dsl2graph.apps.cli.stores import broker_flags
 from dsl2graph.core.concurrency import run_sync
 from dsl2graph.core.files import Unreadable
 from dsl2graph.core.tables import Row
@@ -23,7 +24,6 @@ from dsl2graph.runs.batches.job import BatchJob
 from dsl2graph.runs.batches.result import Batch
 from dsl2graph.runs.batches.rows import file_rows
 from dsl2graph.runs.batches.scores import earlier_rows
-from dsl2graph.runs.store import without_password
 from dsl2graph.workflow import Workflow
 
 STOPPED_AT_ONCE = "Interrupted. The finished calls are kept, though not yet in {out}. To go on, {again}."
@@ -38,7 +38,7 @@ def batch_command(options: Namespace) -> int:
     if not (found := prepared(options)):
         return console.BAD_USAGE
     workflow, runner, flags = found
-    flags += ["--broker", without_password(options.broker)] if options.broker else []
+    flags += broker_flags(options)
     job = _job(options, workflow, runner)
     batch, progress = job.batch, BatchProgress()
     for output, column in expected:

@@ -16,11 +16,11 @@ from dsl2graph.apps.cli.chat_turn import ReplyPrinter, Turns
 from dsl2graph.apps.cli.console import aside, say
 from dsl2graph.apps.cli.conversations import transcript
 from dsl2graph.apps.cli.run import STATUSES, inputs_of, prepared, say_what_is_next
+from dsl2graph.apps.cli.stores import broker_flags
 from dsl2graph.core.chat import ATTACHMENTS, USER
 from dsl2graph.display.words import counted, spending
 from dsl2graph.errors import InputError
 from dsl2graph.runs import Run, Runner
-from dsl2graph.runs.store import without_password
 from dsl2graph.workflow import Workflow
 
 TYPED = "terminal-"  # starts the name of a conversation that was typed here, as against a program's or a customer's
@@ -40,7 +40,7 @@ def chat_command(options: Namespace) -> int:
     if not workflow.flow.is_chat:
         raise InputError(f"`{workflow.id}` is not a chat; add `chat: true` to it, or use `dsl2graph run`")
     runner.graphs.for_workflow(workflow)  # so that a fault in the set-up shows before anything is typed
-    flags += ["--broker", without_password(options.broker)] if options.broker else []
+    flags += broker_flags(options)
     with asyncio.Runner() as loop:  # one for all turns, since a model's connections belong to it
         chat = Chat(options, workflow, runner, flags, Turns(runner, workflow, loop))
         try:

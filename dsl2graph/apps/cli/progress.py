@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from dsl2graph.apps.cli.console import say
 from dsl2graph.core.events import StepEvent
 from dsl2graph.display.loops import Bar, bar_words
-from dsl2graph.display.words import cost, duration, label, one_line, reuse_note, time_note
+from dsl2graph.display.words import cost, counted, duration, label, one_line, reuse_note, time_note
 from dsl2graph.errors import printable
 from dsl2graph.flow.steps import STEP_KINDS
 
@@ -40,7 +40,7 @@ def line(event: StepEvent) -> str:
         reuse_note(event),
         f"{event.tries} tries" if event.tries > 1 else "",
         ", ".join(f"called {name}" for name in dict.fromkeys(call["name"] for call in event.tool_calls)),
-        f"{len(event.warnings)} warning{'s' * (len(event.warnings) > 1)}" if event.warnings else "",
+        counted(len(event.warnings), "warning") if event.warnings else "",
         _progress(event),
         time_note(event),
         f"-> {event.arm}" if event.arm and not event.error else "",

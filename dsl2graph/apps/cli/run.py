@@ -1,6 +1,5 @@
 """`dsl2graph run` and `resume`."""
 
-import getpass
 import math
 import sys
 from argparse import Namespace
@@ -13,9 +12,9 @@ from dsl2graph.apps.cli import console, env_file
 from dsl2graph.apps.cli.console import say
 from dsl2graph.apps.cli.progress import Progress
 from dsl2graph.apps.cli.questions import ask
-from dsl2graph.apps.cli.runs import conversation_note, is_due, timer_lines
+from dsl2graph.apps.cli.runs import conversation_note, timer_lines
 from dsl2graph.apps.cli.signals import stopping_on_signals
-from dsl2graph.apps.cli.stores import database_of, flags_for
+from dsl2graph.apps.cli.stores import broker_flags, database_of, flags_for, runner_for
 from dsl2graph.core import clock
 from dsl2graph.core.chat import MESSAGE, USER
 from dsl2graph.core.given_files import has_files, with_each_file
@@ -25,9 +24,8 @@ from dsl2graph.display.words import asking, expected, moment, spending
 from dsl2graph.errors import INTERRUPTED, InputError, OverBudget
 from dsl2graph.language.data_files import read_inputs
 from dsl2graph.runs import Run, Runner
-from dsl2graph.runs.answers import NO_ANSWER
+from dsl2graph.runs.answers import NO_ANSWER, login_name
 from dsl2graph.runs.live import LiveRun
-from dsl2graph.runs.store import without_password
 from dsl2graph.runs.turn import checked_name
 from dsl2graph.workflow import Workflow, check, read
 
@@ -60,7 +58,7 @@ def prepared(options: Namespace) -> tuple[Workflow, Runner, list[str]] | None:
         say(str(problem))
     if any(problem.severity == "error" for problem in problems):
         return None
-    runner = _runner(options, project.database, project.workspace)
+    runner = runner_for(options, project.database, project.workspace)
     return workflow, runner, flags_for(runner, project.workspace)
 
 
@@ -87,10 +85,11 @@ def resume_command(options: Namespace) -> int:
     if not options.run:
         raise InputError("name the run, as in `dsl2graph resume RUN`, or wake all that are due with --due")
     options.by = _who_answers(options)
-    runner = _runner(options, database_of(options), options.workspace)
+    runner = runner_for(options, database_of(options), options.workspace)
     flags = flags_for(runner, options.workspace)
     env_file.load(runner.workflow_folder(options.run))  # the keys that the run started with
-    if options.answer is None and (run := runner.get(options.run)).status == "waiting" and not is_due(run):
+    run = runner.get(options.run) if options.answer is None else None
+    if run and run.status == "waiting" and not run.is_due(clock.timestamp()):
         if options.question:
             run.questions = [run.question(options.question)]
         # The budget takes effect with the answer.
@@ -101,12 +100,7 @@ def resume_command(options: Namespace) -> int:
 
 
 def _who_answers(options: Namespace) -> str | None:
-    if options.by is not None:
-        return checked_name(options.by, "--by")
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError, ImportError):  # as in a container whose user has no name
-        return None
+    return login_name() if options.by is None else checked_name(options.by, "--by")
 
 
 def budget_of(options: Namespace) -> dict[str, float] | None:
@@ -120,14 +114,9 @@ def budget_of(options: Namespace) -> dict[str, float] | None:
     raise InputError(f"--budget needs dollars, as in 5, or tokens, as in tokens=2000000, not `{options.budget}`")
 
 
-def _runner(options: Namespace, database: str | None, workspace: str | Path | None) -> Runner:
-    model, modules = console.model_of(options), options.tools or ()
-    return Runner(database, model, workspace=workspace, tool_modules=modules, broker=options.broker)
-
-
 def _follow(options: Namespace, runner: Runner, first: LiveRun | Run, store_flags: list[str]) -> int:
     """Drive a run, and at a terminal ask its questions, until it ends or nobody answers."""
-    flags = [*store_flags, *(["--broker", without_password(options.broker)] if options.broker else [])]
+    flags = [*store_flags, *broker_flags(options)]
     flags += ["--model", options.model] if options.command == "resume" and options.model else []  # which is not kept
     if isinstance(first, LiveRun):
         say(f"run {first.run.id} of {first.run.workflow}{conversation_note(first.run)}")
@@ -174,7 +163,7 @@ def _say_spending(run: Run) -> None:
 def _answered(options: Namespace, runner: Runner, run: Run) -> LiveRun | None:
     if run.status != "waiting" or not console.is_interactive(options):
         return None
-    if is_due(run):
+    if run.is_due(clock.timestamp()):
         return runner.reopen(run.id, budget=budget_of(options))
     # A question to a chat's user is not for staff to answer.
     questions = [each for each in run.questions if not (run.conversation and each.to == USER) or options.question]

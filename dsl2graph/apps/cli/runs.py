@@ -102,12 +102,8 @@ def _list(options: Namespace) -> None:
         say(f"{older} older runs have ended; --all lists them.")
     if any(not question.has_expired(clock.timestamp()) for run in runs for question in run.questions):
         say("To answer: dsl2graph resume RUN --question ID --answer ANSWER")
-    if any(map(is_due, runs)):
+    if any(run.is_due(clock.timestamp()) for run in runs):
         say("To wake the runs that are due: dsl2graph resume --due")
-
-
-def is_due(run: Run) -> bool:
-    return run.status == "waiting" and run.wake_at is not None and run.wake_at <= clock.timestamp()
 
 
 def show_heading(run: Run) -> None:

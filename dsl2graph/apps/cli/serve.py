@@ -9,9 +9,9 @@ from pathlib import Path
 
 from dsl2graph.apps.cli import console, env_file
 from dsl2graph.apps.cli.signals import stopping_on_signals
+from dsl2graph.apps.cli.stores import runner_for
 from dsl2graph.display.words import counted
 from dsl2graph.errors import SetupError
-from dsl2graph.runs import Runner
 
 DRAINING = "\nTaking no more work, and letting runs finish. Press Ctrl-C again to stop at once.\n"
 
@@ -27,8 +27,7 @@ def serve_command(options: Namespace) -> int:
         raise SetupError(
             "with no users, the server listens only on this machine; add some under [tool.dsl2graph.users]"
         )
-    model, modules = console.model_of(options), options.tools or ()
-    runner = Runner(project.database, model, workspace=project.workspace, tool_modules=modules, broker=options.broker)
+    runner = runner_for(options, project.database, project.workspace)
     runner.count()  # a store that cannot be used is better told now
     token = None if project.users else secrets.token_urlsafe(24)
     app = create_app(*paths, runner=runner, token=token)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from dsl2graph.apps.cli import env_file
+from dsl2graph.apps.cli import console, env_file
 from dsl2graph.core.settings import STATE_FOLDER, Project
 from dsl2graph.errors import InputError, SetupError
 from dsl2graph.runs import Runner
-from dsl2graph.runs.store import DEFAULT_FILE
+from dsl2graph.runs.store import DEFAULT_FILE, without_password
 
 LEVELS_BELOW = 3
 
@@ -40,6 +40,12 @@ def database_of(options: Namespace) -> str | None:
     return usual if holds(usual) else next(filter(holds, stores_below(options)), usual)
 
 
+def runner_for(options: Namespace, database: str | None, workspace: str | Path | None) -> Runner:
+    """One that drives runs, with the command's model, tools and broker."""
+    model, modules = console.model_of(options), options.tools or ()
+    return Runner(database, model, workspace=workspace, tool_modules=modules, broker=options.broker)
+
+
 def flags_for(runner: Runner, workspace: str | Path | None) -> list[str]:
     """What leads from this directory to the runner's store. A workspace does so without naming a password."""
     for folder in (None, workspace):
@@ -48,3 +54,7 @@ def flags_for(runner: Runner, workspace: str | Path | None) -> list[str]:
             if Runner(workspace=folder).database == runner.database:
                 return ["--workspace", str(folder)] if folder else []
     return ["--database", runner.database]
+
+
+def broker_flags(options: Namespace) -> list[str]:
+    return ["--broker", without_password(options.broker)] if options.broker else []

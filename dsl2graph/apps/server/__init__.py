@@ -1,6 +1,8 @@
 """`dsl2graph serve`: workflows as a service, as a thin layer on `Runner`.
 
 app.py          puts it together
+listener.py     serves it on a port
+http.py         reads requests, and writes responses and errors
 guard.py        signs a request in, and holds what is true of every response
 bodies.py       limits what a request may send
 users.py        who may see and do what
@@ -10,6 +12,7 @@ followers.py    tells streams and waiting requests when a run changes
 runs_api.py, chat_api.py, event_stream.py, views.py      the routes, and what they show each user
 openapi.py, schemas.py      describe those routes
 openai_api.py, transcripts.py, mcp_api.py      the same workflows, for OpenAI's clients and for MCP's
+pages.py, static/      the page
 """
 
 from dsl2graph.core.extras import missing_extra, require_extra

@@ -26,7 +26,7 @@ class _Followed:
 
 def is_under_way(run: Run) -> bool:
     """One that was cut off is about to be taken over."""
-    return run.status == "running" or (run.status == "failed" and run.error in waits.CUT_OFF)
+    return run.status == "running" or waits.was_cut_off(run)
 
 
 class Followers:

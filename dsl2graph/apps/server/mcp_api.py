@@ -19,13 +19,12 @@ from starlette.types import Message, Receive, Scope, Send
 from dsl2graph.apps.server.followers import is_under_way
 from dsl2graph.apps.server.guard import problem_for
 from dsl2graph.apps.server.http import Problem, body_of, json_text, service_of, user_of
-from dsl2graph.apps.server.service import Service, no_such_run
+from dsl2graph.apps.server.service import Service
 from dsl2graph.apps.server.users import User
 from dsl2graph.apps.server.views import run_view
 from dsl2graph.core.chat import ATTACHMENTS, MESSAGE, USER
 from dsl2graph.core.given_files import has_files
 from dsl2graph.core.values import Schema
-from dsl2graph.errors import InputError
 from dsl2graph.runs import Run
 from dsl2graph.workflow import Workflow
 
@@ -127,10 +126,7 @@ class _Tools:
                 async for now in changes:
                     if now and _has_moved_on(first, now):
                         return self._view(now)
-        try:
-            return self._view(await followers.current(first.id))
-        except InputError:
-            raise no_such_run() from None
+        return self._view(await self.service.current(first.id))
 
     def _view(self, run: Run) -> dict[str, Any]:
         """`next` tells the calling model what to do about a run that is not over."""

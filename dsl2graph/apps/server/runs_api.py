@@ -10,7 +10,6 @@ from starlette.routing import Route
 from dsl2graph.apps.server.event_stream import events
 from dsl2graph.apps.server.followers import is_under_way
 from dsl2graph.apps.server.http import Problem, as_json, body_of, number_in, root_of, service_of, user_of, wait_of
-from dsl2graph.apps.server.service import no_such_run
 from dsl2graph.apps.server.views import event_view, question_view, run_view, summary_view, workflow_view
 from dsl2graph.core import clock
 from dsl2graph.core.concurrency import call_briefly
@@ -18,7 +17,7 @@ from dsl2graph.core.values import to_text
 from dsl2graph.display.diagram import diagram_of
 from dsl2graph.display.graphviz import to_svg
 from dsl2graph.display.words import one_line
-from dsl2graph.errors import InputError, listed
+from dsl2graph.errors import listed
 from dsl2graph.runs.run import Run, Status
 from dsl2graph.runs.store import records
 from dsl2graph.runs.store.chunks import CHUNKED
@@ -61,14 +60,14 @@ async def runs(request: Request) -> Response:
 
 async def one_run(request: Request) -> Response:
     service, user, wait = service_of(request), user_of(request), _wait_with_room(request)
-    await service.after(user, await service.visible(user, request.path_params["run"]), wait)
-    return as_json(run_view(await _whole(request), user, with_history=True))
+    run = await service.after(user, await service.visible(user, request.path_params["run"]), wait)
+    return as_json(run_view(await service.current(run.id), user, with_history=True))
 
 
 async def picture(request: Request) -> Response:
-    user = user_of(request)
-    await service_of(request).visible(user, request.path_params["run"])
-    run = await _whole(request)
+    service, user, run_id = service_of(request), user_of(request), request.path_params["run"]
+    await service.visible(user, run_id)
+    run = await service.current(run_id)
     diagram = diagram_of(run.details.flow, [event_view(each, user) for each in run.history])
     return Response(await call_briefly(to_svg, diagram), media_type="image/svg+xml")
 
@@ -120,13 +119,6 @@ def _wait_with_room(request: Request) -> float:
     if wait := wait_of(request):
         service_of(request).check_room_for_stream(user_of(request))
     return wait
-
-
-async def _whole(request: Request) -> Run:
-    try:
-        return await service_of(request).followers.current(request.path_params["run"])
-    except InputError:
-        raise no_such_run() from None
 
 
 def _about(store: Connection, run: Run) -> str:

@@ -1,7 +1,6 @@
 """Drives runs apart from the requests that start them, and does what comes due."""
 
 import asyncio
-import getpass
 import logging
 import time
 from collections import Counter
@@ -25,7 +24,7 @@ from dsl2graph.core.tokens import OnToken
 from dsl2graph.display.words import counted
 from dsl2graph.errors import InputError, SetupError, StoreError, Unfit, printable
 from dsl2graph.runs import Run, Runner
-from dsl2graph.runs.answers import NO_ANSWER
+from dsl2graph.runs.answers import NO_ANSWER, login_name
 from dsl2graph.runs.launcher import Refused
 from dsl2graph.runs.live import LiveRun
 from dsl2graph.runs.reading import mark_killed
@@ -92,12 +91,19 @@ class Service:
             try:
                 return await session.read(partial(records.run_named, run_id=run_id))
             except InputError:
-                raise no_such_run() from None
+                raise _no_such_run() from None
+
+    async def current(self, run_id: str) -> Run:
+        """As `record`, but whole, and ahead of the store if this process drives it."""
+        try:
+            return await self.followers.current(run_id)
+        except InputError:
+            raise _no_such_run() from None
 
     async def visible(self, user: User, run_id: str) -> Run:
         """Another's run is refused in the same words as one that is not there."""
         if not user.may_see(run := await self.record(run_id)):
-            raise no_such_run()
+            raise _no_such_run()
         return run
 
     async def begin(self, user: User, workflow: Workflow, inputs: Any, key: str | None = None) -> Run:
@@ -142,12 +148,12 @@ class Service:
         question = next((each for each in run.questions if each.id == question_id), None)
         if not question or not user.may_answer(run, question):
             if not user.may_see(run):
-                raise no_such_run()
+                raise _no_such_run()
             raise Problem(403, "this question is for somebody else") if question else _closed()
         if question.has_expired(clock.timestamp()):
             raise Problem(409, "this question has expired")
         try:
-            reopen = partial(self._runner_for(run).areopen, run.id, answer, question.id, by=user.name or _login_name())
+            reopen = partial(self._runner_for(run).areopen, run.id, answer, question.id, by=user.name or login_name())
             return await self.launch(user, reopen)
         except Unfit as unfit:
             raise Problem.unfit(unfit.reason, "answer") from None
@@ -204,9 +210,7 @@ class Service:
                         if now and not is_under_way(now):
                             return now
         try:
-            return await self.followers.current(run.id)
-        except InputError:
-            raise no_such_run() from None
+            return await self.current(run.id)
         except StoreError:  # it will go on all the same, so the caller must learn its id
             return run
 
@@ -306,7 +310,7 @@ class Service:
             self._woken.discard(job.name)
 
 
-def no_such_run() -> Problem:
+def _no_such_run() -> Problem:
     return Problem(404, "there is no such run")
 
 
@@ -318,9 +322,3 @@ def _refuse_output_dir(workflow: Workflow, inputs: Any) -> None:
     """Where files are written is not a remote caller's choice, unless the workflow makes it one."""
     if isinstance(inputs, dict) and "output_dir" in inputs and "output_dir" not in workflow.inputs["properties"]:
         raise Problem(422, "`output_dir` is not one of the inputs", "inputs.output_dir")
-
-
-def _login_name() -> str | None:
-    with suppress(OSError, KeyError):
-        return getpass.getuser()
-    return None

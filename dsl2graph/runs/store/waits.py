@@ -20,6 +20,10 @@ WAKE, NOTICE = "wake", "notice"
 CUT_OFF = records.KILLED, INTERRUPTED  # the errors of a run that did not fail by itself
 
 
+def was_cut_off(run: Run) -> bool:
+    return run.status == "failed" and run.error in CUT_OFF
+
+
 def recipient(to: str | None, user: str | None = None) -> str:
     """The name or role that a question is for. `user` is whoever started its run, and the staff stand in for nobody."""
     return json.dumps((user if to == USER else to) or STAFF)
