@@ -49,12 +49,8 @@ class Recorder:
         self._switch: StopSwitch | None = None  # of the latest run that asked a model
         self._is_whole = True  # every scenario so far was played to its end
         self._error: SetupError | None = None
-        wishes = [
-            each.model
-            for s in file.workflow.flow.steps_run
-            if isinstance(s, ModelStep)
-            for each in [s.agent, *s.helpers.values()]
-        ]
+        steps = [step for step in file.workflow.flow.steps_run if isinstance(step, ModelStep)]
+        wishes = [agent.model for step in steps for agent in [step.agent, *step.helpers.values()]]
         if models and wishes and not any(_is_real(wish, models) for wish in wishes):
             raise SetupError(NO_MODEL)
 
