@@ -41,6 +41,15 @@ def test_the_spec_has_every_route_and_each_workflows_own_types(serve):
     until(lambda: "/workflows/more/runs" in served.ana.get("/openapi.json").json()["paths"])
 
 
+def test_a_default_that_names_files_on_the_server_is_not_offered_as_an_upload(serve):
+    Path("terms.txt").write_text("terms")
+    inputs = {"papers": {"type": "array", "items": "file", "default": ["terms.txt"]}}
+    served = serve([flow("read", {"id": "a", "value": "{{ papers }}"}, inputs=inputs)])
+    body = served.ana.get("/openapi.json").json()["paths"]["/workflows/read/runs"]["post"]["requestBody"]
+    fields = body["content"]["application/json"]["schema"]["properties"]["inputs"]["properties"]
+    assert fields == {"papers": {"type": "array", "items": {"$ref": "#/components/schemas/Upload"}}}
+
+
 @pytest.mark.filterwarnings("ignore:Do not use the `random` module")  # of schemathesis's own strategies
 def test_generated_requests_get_responses_that_fit_the_spec(database, serve):
     served = serve([*WORKFLOWS, SCAN], database=database, model="offline")

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from dsl2graph.apps.server.http import CODES
 from dsl2graph.apps.server.users import User
 from dsl2graph.core.events import StepEvent
+from dsl2graph.core.given_files import has_files
 from dsl2graph.core.values import Schema, allows_null
 from dsl2graph.runs.conversation import Conversation
 from dsl2graph.runs.run import Details, Exchange, Run
@@ -38,7 +39,7 @@ def as_sent(schema: Schema) -> Schema:
     if schema.get("format") == "file":
         upload = {"anyOf": [named("Upload"), {"type": "null"}]} if allows_null(schema) else named("Upload")
         return upload | {key: schema[key] for key in schema.keys() & {"description"}}
-    sent = dict(schema)
+    sent = {key: value for key, value in schema.items() if key != "default" or not has_files(schema)}
     if "properties" in schema:
         sent["properties"] = {name: as_sent(field) for name, field in schema["properties"].items()}
     if "items" in schema:
