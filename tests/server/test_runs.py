@@ -309,10 +309,11 @@ def test_the_catalog_follows_prompts_sub_workflows_ids_and_settings(serve, monke
     until(lambda: "was a" in result("b") and "was b" in result("a"))
     settings = Path("pyproject.toml").read_text()
     Path("pyproject.toml").write_text(f"{settings}\n[")
+    until(lambda: start(sam, "a").status_code != 200)
     refused = start(sam, "a")
     assert refused.status_code == 503 and "pyproject" not in refused.text and "pyproject" in caplog.text
     Path("pyproject.toml").write_text(settings)
-    assert "was b" in result("a")
+    until(lambda: "was b" in result("a"))
 
 
 @pytest.mark.parametrize(
