@@ -4,9 +4,11 @@ from typing import Any
 
 from dsl2graph.apps.editor import controls, labels
 from dsl2graph.apps.editor.outline import Outline
-from dsl2graph.apps.editor.renames import renamed
+from dsl2graph.apps.editor.renames import id_from, renamed
 from dsl2graph.apps.editor.script import Script
 from dsl2graph.apps.editor.structure import Arranger, Spot
+from dsl2graph.apps.editor.uses import asks_its_title
+from dsl2graph.apps.editor.words import say
 from dsl2graph.errors import InputError
 from dsl2graph.language.keys import LOOP_DRIVERS
 from dsl2graph.language.source import Path
@@ -129,7 +131,18 @@ class _Edits(Arranger):
         self.delete(step)
 
     def on_rename(self, step: str, name: str) -> str:
-        self.script, new = renamed(self.outline, step, name)
+        """The name is what the user sees. It is the step's id too, or else its title, with an id made from it."""
+        if not (name := name.strip()):
+            raise InputError(say("Give the step a name."))
+        new = name if id_from(name) == name else id_from(name.lower())
+        if new != step and new in self.outline.drafts:
+            raise InputError(say("Another step has the id `{0}`.", new))
+        has_title = "name" in self.outline.nodes(step)
+        if has_title and asks_its_title(self.outline, step):
+            self.put(step, "prompt", self.outline.title(step))
+        self.script = renamed(self.outline, step, new)
+        if has_title or name != new:
+            self.put(new, "name", name)
         return new
 
     def _refuse_if_steps_are_written_in(self, arm: Path) -> None:

@@ -1,21 +1,22 @@
-"""Giving a step another id, in every link and template that means it."""
+"""Giving a step, an input, a field or a variable another name, in every link and template that means it."""
 
-import re
-from collections.abc import Iterator
-from typing import Any
+from functools import reduce
+from operator import or_
 
-from dsl2graph.apps.editor.outline import EXPRESSION_KEYS, Outline
-from dsl2graph.apps.editor.script import Script
+from dsl2graph.apps.editor.outline import Outline
+from dsl2graph.apps.editor.script import NotYaml, Script
+from dsl2graph.apps.editor.uses import PROBE, with_uses_renamed
+from dsl2graph.apps.editor.words import say
 from dsl2graph.errors import InputError
 from dsl2graph.flow.drafts import ERROR_WORDS
+from dsl2graph.flow.paths import Paths
+from dsl2graph.flow.references import Origin, origins
 from dsl2graph.flow.steps import EXITS
-from dsl2graph.language.document import Node
-from dsl2graph.language.keys import PROMPT_KEYS, as_written
-from dsl2graph.language.source import Path
-from dsl2graph.templates import BadSyntax, Mode, compile_template
+from dsl2graph.language.keys import as_written
+from dsl2graph.templates import ITEM, Read
+from dsl2graph.workflow import read_text
 
-_PROBE = "the_renamed_step_"
-_TEMPLATE_KEYS = "prompt", "system", "examples", "params", "value", "options"
+_ANY_WRITE = -1  # the set of all writes, for a template that no one path leads to
 
 
 def id_from(name: str) -> str:
@@ -24,74 +25,90 @@ def id_from(name: str) -> str:
     return word if word.isidentifier() and word not in (*EXITS, *ERROR_WORDS) else f"step_{word}".rstrip("_")
 
 
-def renamed(outline: Outline, old: str, name: str) -> tuple[Script, str]:
-    """The script, and the step's new id."""
-    script, path, new = outline.script, outline.path(old), id_from(name)
-    if not name.strip():
-        raise InputError("Give the step an id.")
-    if new != old and new in outline.drafts:
-        raise InputError(f"Another step has the id `{new}`.")
+def renamed(outline: Outline, old: str, new: str) -> Script:
+    """With another id for a step."""
+    path = outline.path(old)
     # A parallel block's output is keyed by the id of each branch's first step.
     blocks = [each for each in outline.drafts.values() if each.kind == "parallel"]
     blocks = [each for each in blocks if old in [branch[0].id for branch in each.members]]
-    meanings: list[tuple[str | None, ...]] = [(f"steps.{_PROBE}",)]
-    meanings += [(f"steps.{each.id}", "output", _PROBE) for each in blocks]
-    variables = [each.variables["store_to"] for each in blocks if "store_to" in each.variables]
-    meanings += [(*prefix, variable, _PROBE) for variable in variables for prefix in [(), ("data",)]]
-
-    texts = [each for node, mode in _templates(outline) for each in _texts(node.value, node.place.path, mode)]
-    changes = [
-        (at, _with_reads(text, mode, old, new, meanings), is_key) for at, text, mode, is_key in texts if old in text
-    ]
+    meanings = [("steps", PROBE), *(("steps", each.id, "output", PROBE) for each in blocks)]
+    meanings += [(each.variables["store_to"], PROBE) for each in blocks if "store_to" in each.variables]
+    script = with_uses_renamed(
+        outline, old, new, lambda _, read: any(read.words[: len(meant)] == meant for meant in meanings)
+    )
     links = [each.path for each in outline.naming(old)]
-    links += [at for at in [("entry_step",), (*path, "id")] if as_written(script.get(at)) == old]
-    for at, text in [*((at, text) for at, text, is_key in changes if not is_key), *((at, new) for at in links)]:
-        script = script.set(at, text, everywhere=True)
-    for at, text in reversed([(at, text) for at, text, is_key in changes if is_key and text != at[-1]]):
-        script = script.rename(at, text)
-    return script.rename(path, new) if outline.is_mapping and path[:-1] == outline.top else script, new
+    for at in links + [at for at in [("entry_step",), (*path, "id")] if as_written(script.get(at)) == old]:
+        script = script.set(at, new, everywhere=True)
+    return script.rename(path, new) if outline.is_mapping and path[:-1] == outline.top else script
 
 
-def _templates(outline: Outline) -> Iterator[tuple[Node, Mode]]:
-    agents = outline.keys["agents"].items() if "agents" in outline.keys else ()
-    for agent in [agent for _, agent in agents if isinstance(agent.value, dict)]:
-        yield from ((node, "text") for key, node in agent.items() if key in ("system", "examples"))
-    for nodes in [*(draft.nodes for draft in outline.drafts.values()), outline.keys]:
-        yield from ((node, "expression") for key, node in nodes.items() if key in EXPRESSION_KEYS)
-        yield from ((node, "value") for key, node in nodes.items() if key in _TEMPLATE_KEYS)
-    asking = [draft.nodes for draft in outline.drafts.values() if draft.kind == "human"]
-    yield from ((nodes["name"], "text") for nodes in asking if "name" in nodes and not nodes.keys() & PROMPT_KEYS)
-    if (outputs := outline.keys.get("outputs")) and isinstance(outputs.value, dict):
-        yield from ((node, "value") for _, node in outputs.items())
-    elif outputs:
-        for node in outputs.entries():
-            yield node["name"] if isinstance(node.value, dict) and "name" in node.value else node, "expression"
+def renamed_name(outline: Outline, step: str | None, key: str, old_path: tuple[str, ...], new: str) -> Script:
+    """With the uses of a name rewritten. The outline still declares the old name, and so does the result.
+
+    `key` is `inputs`, `output_schema`, `item_var`, `index_var` or `store_to`. `old_path` is the names that lead to a
+    field, or else the one name.
+    """
+    if not new or new == old_path[-1]:
+        return outline.script
+    if not (flow := read_text(outline.script.text).files[0].flow):
+        raise NotYaml
+    if key == "output_schema" or old_path[1:]:
+        return _renamed_field(outline, Paths(flow), step, old_path, new)
+    return _renamed_variable(outline, Paths(flow), step, key, old_path[0], new)
 
 
-def _texts(value: Any, path: Path, mode: Mode) -> Iterator[tuple[Path, str, Mode, bool]]:
-    """Each string within a value, and whether it is a key. All but the outermost are templates."""
-    if isinstance(value, str):
-        yield path, value, mode, False
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(key, str):
-                yield (*path, key), key, "value", True
-            yield from _texts(item, (*path, key), "value")
+def _renamed_field(outline: Outline, paths: Paths, step: str | None, old_path: tuple[str, ...], new: str) -> Script:
+    """A field of a step's answer, or with no step of an input."""
+
+    def is_the_field(origin: Origin) -> bool:
+        is_own = origin.step.id == step if origin.step else origin.is_input and step is None
+        return is_own and [part for part in origin.path if part is not ITEM][: len(old_path)] == [*old_path[:-1], PROBE]
+
+    def is_meant(reader: str | None, read: Read) -> bool:
+        found = origins(paths, _writes_at(paths, reader), read)
+        return bool(found) and all(map(is_the_field, found))  # or else another step still gives the old field
+
+    script = with_uses_renamed(outline, old_path[-1], new, is_meant)
+    if step and (examples := outline.nodes(step).get("examples")):
+        for example in examples.entries():
+            holder = script.get(at := (*example.place.path, "assistant", *old_path[:-1]))
+            if isinstance(holder, dict) and old_path[-1] in holder and new not in holder:
+                script = script.rename((*at, old_path[-1]), new)
+    return script
 
 
-def _with_reads(text: str, mode: Mode, old: str, new: str, meanings: list[tuple[str | None, ...]]) -> str:
-    """The template's own parser says which words are reads of the step: each is swapped for a probe, in turn."""
+def _renamed_variable(outline: Outline, paths: Paths, step: str | None, key: str, old: str, new: str) -> Script:
+    is_bound = key in ("item_var", "index_var")
+    writers = [(each, how) for each in outline.drafts.values() for how, name in each.variables.items() if name == old]
+    is_taken = new in (*paths.flow.variables, "steps", "inputs")
+    if key == "store_to" and (is_taken or len(writers) > 1 or old in paths.flow.inputs["properties"]):
+        return outline.script  # the step joins or leaves a variable that is not its own
+    if is_taken:
+        raise InputError(say("Something else is already called `{0}`.", new))
 
-    def replacement(word: re.Match[str]) -> str:
-        try:
-            reads = compile_template(text[: word.start()] + _PROBE + text[word.end() :], mode, True).reads
-        except BadSyntax:
-            return old
-        paths = [(read.key, *read.path) for read in reads]
-        return new if any(path[: len(meant)] == meant for path in paths for meant in meanings) else old
+    def is_meant(reader: str | None, read: Read) -> bool:
+        if read.key != PROBE:
+            return key == "inputs" and read.words[:2] == ("inputs", PROBE)
+        writes = _writes_at(paths, reader)
+        if not is_bound and reader and any(paths.reaching(writes, new, "bound")):
+            raise InputError(say("Something else is already called `{0}`.", new))
+        if is_bound:
+            return any(each.step and each.step.id == step for each in paths.reaching(writes, old, "bound"))
+        return any(each.how != "bound" for each in paths.reaching(writes, old))
 
-    try:
-        compile_template(text, mode, True)
-    except BadSyntax:
-        raise InputError(f"A template that mentions `{old}` has an error. Fix that first.") from None
-    return re.sub(rf"(?<!\w){re.escape(old)}(?!\w)", replacement, text)
+    script = with_uses_renamed(outline, old, new, is_meant)
+    if key == "inputs":
+        for writer, how in writers:
+            script = script.set(outline.key_path(writer.id, how), new)
+        if isinstance(given := script.get(("schedule", "inputs")), dict) and old in given:
+            script = script.rename(("schedule", "inputs", old), new)
+    elif key == "store_to" and isinstance(remembered := script.get(("chat", "remember")), list):
+        script = script.set(("chat", "remember"), [new if each == old else each for each in remembered])
+    return script
+
+
+def _writes_at(paths: Paths, step: str | None) -> int:
+    """The writes that a step's templates can see. A loop's own test also sees what a pass sets."""
+    seen = [site.writes or 0 for site in paths.sites if site.step and site.step.id == step]
+    seen += [writes for each, writes in paths.before.items() if each.id == step]
+    return reduce(or_, seen, 0) or _ANY_WRITE
