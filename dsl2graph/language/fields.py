@@ -35,8 +35,7 @@ _NARROWING_KEYS = {
 
 def input_schema(node: Node, problems: list[Problem]) -> Schema:
     """Named fields, or a plain JSON Schema of an object."""
-    value = node.value
-    if isinstance(value, dict) and value.get("type") == "object" and "properties" in value and _is_one_field(value):
+    if is_json_schema(node.value):
         schema = _field(node, FieldKeys, problems, 0)
         return {"type": "object", "properties": schema.get("properties", {}), "required": schema.get("required", [])}
     return object_schema(node, problems)
@@ -48,7 +47,7 @@ def answer_schema(node: Node, problems: list[Problem], depth: int = 0, templates
     With `templates`, a default that is one is left as written.
     """
     value = node.value
-    if isinstance(value, list) or (isinstance(value, dict) and not _is_one_field(value)):
+    if isinstance(value, list) or (isinstance(value, dict) and not is_one_field(value)):
         return object_schema(node, problems, depth, templates)
     return _field(node, FieldKeys, problems, depth, templates)
 
@@ -79,7 +78,13 @@ def has_tags(value: Any) -> bool:
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 
-def _is_one_field(value: dict[str, Any]) -> bool:
+def is_json_schema(value: Any) -> bool:
+    """Whether named fields are wrapped as JSON Schema does it."""
+    return isinstance(value, dict) and value.get("type") == "object" and "properties" in value and is_one_field(value)
+
+
+def is_one_field(value: dict[str, Any]) -> bool:
+    """Whether a mapping has the keys of one field, and not the names of several."""
     typed = isinstance(value.get("type"), str | list) or ("type" not in value and isinstance(value.get("enum"), list))
     # `pattern: string` is a field called pattern. Otherwise JSON Schema's keywords are keys, even those that are then
     # refused, which is clearer than taking them for fields of unknown types.

@@ -180,6 +180,7 @@ def test_a_name_that_is_empty_or_taken_while_it_is_typed_loses_nothing(open_page
     for name in ("", "rows", "rows_seen"):
         with page.expect_response("**/api/edit"):
             control(page, "Name").nth(1).fill(name)
+            page.keyboard.press("Enter")
     assert save(page) == text.replace("old", "rows_seen")
 
 

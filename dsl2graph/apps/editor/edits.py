@@ -3,6 +3,7 @@
 from typing import Any
 
 from dsl2graph.apps.editor import controls, labels
+from dsl2graph.apps.editor.naming import with_uses_following
 from dsl2graph.apps.editor.outline import Outline
 from dsl2graph.apps.editor.renames import id_from, renamed
 from dsl2graph.apps.editor.script import Script
@@ -57,6 +58,7 @@ class _Edits(Arranger):
         old = self.script.get(place)
         if old is not None and value == controls.shown(control, old) and control not in ("another", "driver"):
             return step
+        self.script = with_uses_following(self.outline, step, path, control, value)
         if control == "answer":
             options = self.script.get(self.outline.key_path(step, "options"))
             is_question = self.outline.draft(str(step)).kind == "human"

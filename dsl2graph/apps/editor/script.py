@@ -3,7 +3,6 @@
 Each change is tried in the neatest way first. It is kept only if the text then reads as exactly the data intended.
 """
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -174,7 +173,7 @@ class Script:
         return None if len(entries) < len(path) else entries[-1].value if path else self.pieces
 
     def _with(self, path: Path, change: Callable[[Any, Any], object]) -> Any:
-        data = json.loads(json.dumps(self.root.value))  # a copy in which aliases share nothing
+        data = _mapped(self.root.value, lambda scalar: scalar)  # a copy in which aliases share nothing
         change(reduce(getitem, path[:-1], data), path[-1])
         return data
 
@@ -337,5 +336,12 @@ def _quoted_alike(text: str, quote: str, in_flow: bool, is_json: bool) -> Iterat
 
 
 def _same(one: Any, other: Any) -> bool:
-    """Unlike `==`, this tells 1 from true."""
-    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+    """Unlike `==`, this tells 1 from true, and 1.1 from 1.10."""
+    return bool(_mapped(one, yaml_text.as_json) == _mapped(other, yaml_text.as_json))
+
+
+def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy with each scalar changed."""
+    if isinstance(value, dict):
+        return {key: _mapped(item, change) for key, item in value.items()}
+    return [_mapped(item, change) for item in value] if isinstance(value, list | tuple) else change(value)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from dsl2graph.apps.editor.words import say
 from dsl2graph.core.values import Schema, main_type
 from dsl2graph.flow.paths import Paths, Write
 from dsl2graph.flow.references import field_schema, origins
@@ -57,10 +58,10 @@ def _with_all_fresh(flow: Flow, loop: Step) -> Step:
 
 def _group(flow: Flow, write: Write, is_record: bool) -> str:
     if write.how == "bound":
-        return "In this loop"
+        return say("In this loop")
     if write.key in flow.inputs["properties"]:
-        return "Inputs"
-    return "Results of earlier steps" if is_record else "Variables"
+        return say("Inputs")
+    return say("Results of earlier steps") if is_record else say("Variables")
 
 
 def _with_fields(expression: str, label: str, schema: Schema, depth: int) -> Iterator[dict[str, Any]]:

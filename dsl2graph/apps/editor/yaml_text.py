@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from dsl2graph.core.values import to_number
+from dsl2graph.language.document import WrittenNumber
 
 _PLAIN = re.compile(r"(?!.*(?:: | #|\{[{%]))[\w(./].*(?<![ :])")
 _WORDS = {"true", "false", "null", "yes", "no", "on", "off"}  # the last four for the sake of other YAML readers
@@ -23,6 +24,11 @@ def escaped(text: str, quote: str) -> str:
     return quoted(text)[1:-1] if quote == '"' else text.replace(quote, quote * 2)
 
 
+def as_json(scalar: Any) -> str:
+    """A number keeps the spelling that it was read with."""
+    return scalar.text if isinstance(scalar, WrittenNumber) else json.dumps(scalar, ensure_ascii=False)
+
+
 def inline(value: Any, in_flow: bool = False, is_json: bool = False) -> str:
     """On one line."""
     if isinstance(value, dict):
@@ -31,7 +37,7 @@ def inline(value: Any, in_flow: bool = False, is_json: bool = False) -> str:
     if isinstance(value, list):
         return f"[{', '.join(inline(item, True, is_json) for item in value)}]"
     if not isinstance(value, str):
-        return json.dumps(value)
+        return as_json(value)
     is_plain = _PLAIN.fullmatch(value) and value.isprintable() and not (in_flow and re.search(r"[][{},?:]", value))
     is_text = value.lower() not in _WORDS and to_number(value) is None
     return value if is_plain and is_text and not is_json else quoted(value)

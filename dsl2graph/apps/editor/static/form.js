@@ -124,13 +124,13 @@ function build(field, key) {
     edit: (change) => ((typedIn = null), edit(change)),
     set: (value) => ((typedIn = null), set(value)),
     /** For what the control goes on showing by itself. `value` may be a function that gives it. */
-    type(value, now) {
+    type(value, when) {
       if (unsent?.key === key) clearTimeout(unsent.timer);
       else flush();
       typedIn = key;
       const send = () => set(typeof value === "function" ? value() : value, `${step} ${key}`);
-      unsent = { key, send, timer: setTimeout(flush, PAUSE_MS) };
-      if (now) flush();
+      unsent = { key, send, timer: when !== "on leaving" && setTimeout(flush, PAUSE_MS) };
+      if (when === true) flush();
     },
   };
   const control = CONTROLS[field.control](field, context);
