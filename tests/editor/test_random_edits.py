@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from collections import Counter
 from contextlib import suppress
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from dsl2graph.apps.editor import labels
+from dsl2graph.apps.editor import controls, labels
 from dsl2graph.apps.editor.edits import edited
 from dsl2graph.apps.editor.forms import Form
 from dsl2graph.apps.editor.outline import Outline
@@ -256,3 +257,110 @@ def test_a_step_added_to_an_arm_that_names_a_listed_step_leaves_the_other_arm_al
     text = yaml.safe_dump({"name": "t", "nodes": steps | {"pay": {"value": 1}}}, sort_keys=False)
     after, new = edit(text, "add", kind="transform", name="New", step="ok", arm=("on_true",))
     assert routes(after, without=[new]) == routes(text)
+
+
+NAMES = ["type", "properties", "description", "items", "enum", "default", "required", "name", "pattern", "金额", "no"]
+NUMBERS = ["1.10", "007", "12", "-3", "1e3", "0.1234567890123456789012", "9" * 30]
+DEFAULTS = {"string": TEXTS + NUMBERS, "number": NUMBERS, "boolean": ["true", "false"], "date": ["2026-08-14"]}
+
+
+def random_field(chance, depth=2):
+    """Only the parts that its kind has."""
+    kind = chance.choice([each for each in controls.ANSWERS if depth or each not in ("array", "object")])
+    row = {"kind": kind}
+    if kind == "object":
+        row["rows"] = random_rows(chance, depth - 1)
+    elif kind == "array":
+        row["item"] = random_field(chance, depth - 1)
+    elif kind == "choice":
+        row["choices"] = "\n".join(chance.sample(NAMES + NUMBERS, 3))
+    elif kind in ("number", "integer"):
+        row |= {"minimum": chance.choice(["", "-5", "0.50"]), "maximum": chance.choice(["", "9" * 30])}
+    elif kind == "string":
+        row["pattern"] = chance.choice(["", r"^\d+: #"])
+    return row
+
+
+def random_rows(chance, depth=2):
+    rows = [random_field(chance, depth) | {"name": name} for name in chance.sample(NAMES, chance.randint(1, 3))]
+    for row in chance.sample(rows, chance.randint(0, len(rows))):
+        defaults = ["Ann, Bob", "[]"] if row["kind"] == "array" else DEFAULTS.get(row["kind"], [])
+        row |= {"default": chance.choice(["", *defaults]), "description": chance.choice(TEXTS)}
+        row["is_optional"] = chance.random() < 0.5
+    return rows
+
+
+def random_entry(chance, field):
+    """None for a control that asks for something, and shows no value of its own."""
+    options = [each["value"] for each in field.get("options") or ()]
+    match field["control"]:
+        case "line" | "prose" | "text" | "expression":
+            return chance.choice(TEXTS + NUMBERS)
+        case "data":
+            return chance.choice([*TEXTS, *NUMBERS, "true", "null", '[1.10, "a"]', '{"a": {"b": 2.50}}'])
+        case "number":
+            return chance.choice(NUMBERS)
+        case "lines":
+            return "\n".join(chance.sample([*NUMBERS, "a: b # c", "yes"], 2))
+        case "pairs":
+            return "\n".join(f"{name}: {chance.choice([*NUMBERS, 'a: b'])}" for name in chance.sample(NAMES, 2))
+        case "choice" | "driver" if options:
+            return chance.choice(options)
+        case "checks" if options:
+            return chance.sample(options, min(2, len(options)))
+        case "test":
+            other = chance.choice([*NUMBERS, "true", 'it\'s "so"', "a\\b", "{{ y }}", "中文"])
+            return {
+                "value": chance.choice(["x", "data['a b'].c"]),
+                "test": chance.choice(["is", "contains"]),
+                "other": other,
+            }
+        case "fields":
+            return random_rows(chance)
+        case "answer":
+            return random_field(chance)
+    return None
+
+
+def within(shown, entered):
+    """What is shown, without the parts that were not entered."""
+    if isinstance(entered, dict) and isinstance(shown, dict):
+        return {key: within(shown.get(key), part) for key, part in entered.items()}
+    if isinstance(entered, list) and len(shown) == len(entered):
+        if shown and isinstance(shown[0], dict):  # a form cannot put rows in another order
+            shown = [next((row for row in shown if row["name"] == each["name"]), {}) for each in entered]
+        return list(map(within, shown, entered))
+    return shown
+
+
+def test_a_form_shows_what_was_entered(texts):
+    tried = Counter()
+    for chance, text, step in chosen_steps(texts[: len(SHIPPED) + 8]):
+        step = step if chance.random() < 0.8 else None
+        for _ in range(3):  # each on top of the last
+            fields = [(each, random_entry(chance, each)) for each in form_of(text, step)["fields"]]
+            fields = [(each, entry) for each, entry in fields if entry is not None]
+            field, entry = min(fields, key=lambda each: tried[each[0]["control"]] * chance.random())
+            try:
+                text, step = edit(text, "set", step=step, path=field["path"], control=field["control"], value=entry)
+            except InputError as refusal:
+                assert "already called" in str(refusal) or (str(refusal) == SHARED and "&" in text)
+                continue
+            tried[field["control"]] += 1
+            is_driver = field["control"] == "driver"
+            path = (entry,) if is_driver else field["path"]
+            again = [each for each in form_of(text, step)["fields"] if each["path"] == path][0 if is_driver else -1]
+            if again["control"] != field["control"]:  # a list that was typed as JSON is then shown as lines
+                again["value"] = controls.shown(field["control"], Script(text).get(again["place"]))
+            assert within(again["value"], entry) == entry, text
+    assert tried.keys() >= {"line", "prose", "text", "data", "number", "lines", "checks", "test", "fields", "answer"}
+
+
+def test_any_fields_can_replace_any_others():
+    chance, text = random.Random(9), "name: t\nnodes:\n  - id: a\n    prompt: Hi\n"
+    for _ in range(40):
+        for step, key, control in [(None, "inputs", "fields"), ("a", "output_schema", "answer")]:
+            entry = random_entry(chance, {"control": control})
+            text, _ = edit(text, "set", step=step, path=[key], control=control, value=entry)
+            field = next(each for each in form_of(text, step)["fields"] if each["path"] == (key,))
+            assert within(field["value"], entry) == entry, text

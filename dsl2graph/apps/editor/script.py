@@ -3,6 +3,7 @@
 Each change is tried in the neatest way first. It is kept only if the text then reads as exactly the data intended.
 """
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -291,7 +292,8 @@ class Script:
         written = yaml_text.inline(value, True, self.is_json)
         if self.is_json and margin != " " and isinstance(value, dict) and value:
             unit = re.findall(r"\n([ \t]*)", self.text)[0]
-            written = json.dumps(value, ensure_ascii=False, indent=unit).replace("\n", margin)
+            if _same(json.loads(json.dumps(value)), value):  # or else a number would lose its spelling
+                written = json.dumps(value, ensure_ascii=False, indent=unit).replace("\n", margin)
         return written if isinstance(key, int) else f"{yaml_text.inline(key, True, self.is_json)}: {written}"
 
     def _removed(self, holder: Piece, entry: Entry) -> str:
