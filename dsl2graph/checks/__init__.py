@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dsl2graph.checks import bindings, blocks, channels, chat, models, names, queues, routes, types
+from dsl2graph.checks import bindings, blanks, blocks, channels, chat, choices, models, names, queues, routes, types
 from dsl2graph.checks.subject import Available, Subject
 from dsl2graph.language.source import Problem
 
@@ -16,11 +16,14 @@ PATH_RULES = (
     routes.polls_with_no_wait,
     names.unset_names,
     names.null_values,
+    choices.ignored_answers,
+    choices.unset_outputs,
     chat.paths_with_no_reply,
     blocks.branches_that_store_alike,
     blocks.passes_that_depend_on_each_other,
 )
 RULES = (
+    blanks.steps_left_blank,
     names.unknown_names,
     names.missing_braces,
     names.reserved_inputs,

@@ -75,7 +75,7 @@ nodes:
     assert edit(text.replace("X", "a"), "rename", step="a", name="z") == text.replace("X", "z")
 
 
-@pytest.mark.parametrize(("name", "reason"), [("route", "Another step"), (" ", "Give the step an id")])
+@pytest.mark.parametrize(("name", "reason"), [("route", "Another step"), (" ", "Give the step a name")])
 def test_an_id_that_will_not_do_is_refused(name, reason):
     with pytest.raises(InputError, match=reason):
         edit(shipped("customer_service"), "rename", step="classify", name=name)
@@ -89,8 +89,6 @@ def test_each_kind_can_be_added_has_a_form_and_can_be_deleted(text, kind):
     assert shown["form"]["kind"] == kind.replace("approval", "human") and shown["form"]["title"] == "End"
     assert all(each["label"][0].isupper() for each in shown["form"]["fields"])  # no bare key of the language
     assert [each for each in shown["problems"] if each["step"] != step and each["severity"] == "error"] == []
-    for other in [each["id"] for each in shown["steps"] if each["id"].endswith("granted")]:
-        added = edit(added, "delete", step=other)
     assert edit(added, "delete", step=step) == text
 
 

@@ -197,13 +197,20 @@ def test_a_step_that_moves_or_goes_leaves_the_other_routes_alone(texts):
 
 def test_renaming_keeps_the_meaning_and_can_be_undone_to_the_letter(texts):
     for _, text, step in chosen_steps(texts):
-        after, new = edit(text, "rename", step=step, name="新 name")
+        after, new = edit(text, "rename", step=step, name="新_name")
+        assert form_of(after, new)["title"] == "新_name"
         assert new == "新_name" and not errors(after), after
         assert routes(after) == {tuple(new if part == step else part for part in route) for route in routes(text)} or (
             step in ("default", "next", "error", "true", "false")
         )
         assert comments(after) == comments(text)
-        if step.isidentifier() and "\\u" not in text and step.lower() not in ("yes", "no", "on", "off"):
+        has_title = "name" in Outline(Script(text)).nodes(step)  # which the new name replaced
+        if (
+            not has_title
+            and step.isidentifier()
+            and "\\u" not in text
+            and step.lower() not in ("yes", "no", "on", "off")
+        ):
             assert edit(after, "rename", step=new, name=step)[0] == text
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from dsl2graph.apps.editor import controls, labels
+from dsl2graph.apps.editor.approvals import approval_of, move_approval, past_the_test
 from dsl2graph.apps.editor.outline import Outline
 from dsl2graph.apps.editor.renames import id_from, renamed
 from dsl2graph.apps.editor.script import Script
@@ -21,7 +22,7 @@ _STARTERS: dict[str, dict[str, Any]] = {
     "agent": {"prompt": ""},
     "tool": {"tool": "file.read"},
     "human": {"type": "human", "prompt": ""},
-    "approval": {"type": "human", "prompt": "Do you approve?", "output_schema": "boolean"},
+    "approval": {"type": "human", "prompt": "", "output_schema": "boolean"},
     "condition": {"condition": True},
     "switch": {"switch": "''", "cases": {}},
     "transform": {"value": ""},
@@ -113,22 +114,31 @@ class _Edits(Arranger):
         label = labels.KINDS[kind].label
         new = self.free_id(name.strip() or label)
         keys = ({"name": name.strip()} if name.strip() not in ("", new) else {}) | _STARTERS.get(kind, {"type": kind})
-        if kind == "loop":
+        if kind == "approval":
+            keys["prompt"] = say("Do you approve?")
+        elif kind == "loop":
             keys["body"] = [{"id": self.free_id(f"{new} step"), "prompt": ""}]
         elif kind == "parallel":
             keys["branches"] = [{"id": self.free_id(f"{new} {which}"), "prompt": ""} for which in ("first", "second")]
-        self.add(new, keys, Spot(step, arm))
+        self.add(new, keys, past_the_test(self.outline, Spot(step, arm)))
         if kind == "approval":
-            test = {"name": "Approved?", "condition": f"steps.{new}.output", "on_false": self.outline.exits(new)[0]}
+            no = self.outline.exits(new)[0]
+            test = {"name": say("Approved?"), "condition": f"steps.{new}.output", "on_false": no}
             self.add(self.free_id(f"{new} granted"), test, Spot(new))
         return new
 
     def on_move(self, step: str, to: str | None, arm: Path = ()) -> str:
-        self.move(step, Spot(to, arm))
+        spot = past_the_test(self.outline, Spot(to, arm))
+        if approval := approval_of(self.outline, step):
+            move_approval(self, approval, spot)
+        else:
+            self.move(step, spot)
         return step
 
     def on_delete(self, step: str) -> None:
-        self.delete(step)
+        approval = approval_of(self.outline, step)
+        for each in [approval.test, approval.question] if approval else [step]:
+            self.delete(each)
 
     def on_rename(self, step: str, name: str) -> str:
         """The name is what the user sees. It is the step's id too, or else its title, with an id made from it."""
@@ -147,7 +157,7 @@ class _Edits(Arranger):
 
     def _refuse_if_steps_are_written_in(self, arm: Path) -> None:
         if any(each.in_place and each.arm == arm for each in self.outline.mentions):
-            raise InputError("Steps are written here. Delete or move them first.")
+            raise InputError(say("Steps are written here. Delete or move them first."))
 
     def _place_early(self, place: Path, value: Any) -> None:
         """A new `inputs` goes above the steps."""

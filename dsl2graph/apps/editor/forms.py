@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from dsl2graph.apps.editor import controls, labels
+from dsl2graph.apps.editor.approvals import carried_with
 from dsl2graph.apps.editor.outline import BLOCK_KEYS, EXPRESSION_KEYS, Outline
 from dsl2graph.apps.editor.variables import variables_at
 from dsl2graph.core.values import Schema, to_text
@@ -44,7 +45,7 @@ class Form:
     def as_data(self) -> dict[str, Any]:
         step, outline = self.step, self.outline
         kind = look_of(outline.drafts[step].step_class.kind).label if step else "Workflow"
-        inside = outline.within(step) if step else []
+        inside = carried_with(outline, step) if step else []
         return {
             "step": step,
             "title": outline.title(step) if step else self.flow.name,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dsl2graph.apps.editor.script import NotYaml, Script
+from dsl2graph.apps.editor.words import say
 from dsl2graph.errors import InputError
 from dsl2graph.flow.drafts import Draft, Drafts
 from dsl2graph.flow.layout import Layout
@@ -48,7 +49,7 @@ class Outline:
 
     def draft(self, step: str) -> Draft:
         if step not in self.drafts or not isinstance(self.drafts[step].node.value, dict):
-            raise InputError(f"There is no step `{step}`.")
+            raise InputError(say("There is no step `{0}`.", step))
         return self.drafts[step]
 
     def path(self, step: str) -> Path:

@@ -7,6 +7,7 @@ from typing import Any
 from dsl2graph.apps.editor.outline import BLOCK_KEYS, Mention, Outline
 from dsl2graph.apps.editor.renames import id_from
 from dsl2graph.apps.editor.script import Cutting, Script
+from dsl2graph.apps.editor.words import say
 from dsl2graph.errors import InputError
 from dsl2graph.flow.drafts import ERROR_WORDS
 from dsl2graph.flow.steps import END, EXITS
@@ -52,7 +53,7 @@ class Arranger:
     def delete(self, step: str) -> None:
         """With the steps that run only as a part of it."""
         if len(self.outline.within(step)) == len(self.outline.drafts):
-            raise InputError("A workflow needs at least one step. Add another before you delete this one.")
+            raise InputError(say("A workflow needs at least one step. Add another before you delete this one."))
         had_start = "entry_step" in self.outline.keys
         self._check_routes_are_kept(step)
         self._take_out(step)
@@ -62,7 +63,7 @@ class Arranger:
     def move(self, step: str, spot: Spot) -> None:
         outline = self.outline
         if spot.step in outline.within(step):
-            raise InputError("A step cannot be moved into itself.")
+            raise InputError(say("A step cannot be moved into itself."))
         jumps = {(each.owner, each.id) for each in outline.mentions if each.role == "arm" and each.is_jump}
         members = {(each.owner, each.id) for each in outline.mentions if each.role == "arm" and not each.is_jump}
         if spot.step and spot.arm[:1] == ("branches",):  # a branch that is only this step goes with it
@@ -87,8 +88,9 @@ class Arranger:
         for each in self.outline.mentions:  # in a list, the written order decides what an arm means
             has_turned = (each.owner, each.id) in (members - jumps if each.is_jump else jumps - members)
             if has_turned and each.role == "arm" and each.id != step:
-                side = "above" if each.is_jump else "below"
-                raise InputError(f"`{each.owner}` leads to `{each.id}`, so it has to stay {side} that step.")
+                above = say("`{0}` leads to `{1}`, so it has to stay above that step.", each.owner, each.id)
+                below = say("`{0}` leads to `{1}`, so it has to stay below that step.", each.owner, each.id)
+                raise InputError(above if each.is_jump else below)
 
     def _attach(self, step: str, written: Any, spot: Spot) -> None:
         """`written` is the step's keys, or None if it stands in the mapping already."""
@@ -140,10 +142,13 @@ class Arranger:
                 self.put(None, "entry_step", step)
         elif spot.arm:
             self._prepend(self.outline.place(spot.step, spot.arm), written)
+        elif not self._can_lengthen_jumps(spot.step):
+            self._prepend(outline.key_path(spot.step, "then"), written)
         else:
             then = self.script.get(outline.key_path(spot.step, "then"))
             self.put(spot.step, "then", None)
-            for each in [each for each in self.outline.naming(spot.step) if not each.is_jump]:
+            jumps = self._jumps_into_arms(spot.step)
+            for each in [each for each in self.outline.naming(spot.step) if not each.is_jump or each in jumps]:
                 self.insert_after(each, step)
             if home := self.outline.home(spot.step):
                 self.insert_after(home, written)
@@ -151,6 +156,22 @@ class Arranger:
                 self.script = self.script.insert((*outline.top, int(self.outline.path(spot.step)[-1]) + 1), written)
             if then is not None:
                 self.put(step, "then", then)
+
+    def _jumps_into_arms(self, step: str) -> list[Mention]:
+        """`then` cannot jump to the middle of an arm. So `then: a` becomes `then: [a, b]` when `b` is put after `a`."""
+        named = self.outline.naming(step)
+        return [each for each in named if each.role == "then" and each.is_jump and self._is_in_an_arm(step)]
+
+    def _can_lengthen_jumps(self, step: str) -> bool:
+        """Neither `entry_step` nor a jump back can have a step after it."""
+        drafts = self.outline.drafts
+        if self._is_in_an_arm(step) and self._first_step() == step:
+            return False
+        return all(drafts[each.owner].position < drafts[step].position for each in self._jumps_into_arms(step))
+
+    def _is_in_an_arm(self, step: str) -> bool:
+        named = [each for each in self.outline.mentions if each.id == step and not self.outline.is_mapping]
+        return any(each.role != "block" and not each.is_jump for each in named)
 
     def _prepend(self, arm: Path, entry: Any) -> None:
         script, held = self.script, self.script.get(arm)
@@ -205,13 +226,11 @@ class Arranger:
         led_in = {(source, label) for source, label, to in meant if to in gone}
         added = {way for way in trial.outline.ways - meant if way[:2] not in led_in or way[2] not in onward}
         if any({source, to} <= kept for source, _, to in added | meant - trial.outline.ways):
-            why = f"`{step}` leads on to `{target}`"
+            why = say("`{0}` leads on to `{1}`", step, target)
             if target == step:
-                why = f"Other steps lead or jump back to `{step}` or into its arms"
-            raise InputError(
-                f"{why}, and without it the run would go another way. "
-                "Add a step after it to take that over, or first change that jump."
-            )
+                why = say("Other steps lead or jump back to `{0}` or into its arms", step)
+            advice = say("Add a step after it to take that over, or first change that jump.")
+            raise InputError(say("{0}, and without it the run would go another way. {1}", why, advice))
 
     def _detach(self, step: str) -> None:
         """Lead whatever led to a step past it. The step itself stays written."""
@@ -281,7 +300,7 @@ class Arranger:
             self.script = self.script.remove(mention.path)
         elif mention.role == "block" and len(self.outline.draft(mention.owner).members) == 1:
             raise InputError(
-                f"`{mention.owner}` would be left empty. Add another step to it first, or delete it whole."
+                say("`{0}` would be left empty. Add another step to it first, or delete it whole.", mention.owner)
             )
         elif mention.arm[:-1] == self.outline.key_path(mention.owner, "cases"):
             self.script = self.script.set(mention.arm, [])

@@ -191,9 +191,9 @@ function moveDialog() {
 }
 
 function renameDialog() {
-  const box = h("input", { value: form.step, autocomplete: "off", onfocus: () => box.select() });
-  const help = "Other steps know this one by its id. Every link and value that uses it changes too.";
-  dialog(`Rename ${form.title}`, labelled("Id", box, help), "Rename", async () => {
+  const box = h("input", { value: form.title, autocomplete: "off", onfocus: () => box.select() });
+  const help = "Every link and value that uses this step changes too.";
+  dialog(`Rename ${form.title}`, labelled("Name", box, help), "Rename", async () => {
     await page.edit({ do: "rename", step: form.step, name: box.value });
     setTimeout(focusHead);
   });

@@ -1,0 +1,36 @@
+"""Steps that were begun and never filled in."""
+
+from collections.abc import Iterator
+
+from dsl2graph.checks.subject import Subject
+from dsl2graph.flow.steps import Condition, Human, Loop, ModelStep, Step, Switch
+from dsl2graph.flow.template import Template
+from dsl2graph.language.source import Problem, warning
+
+
+def steps_left_blank(subject: Subject) -> Iterator[Problem]:
+    for step in subject.steps:
+        if blank := _blank_in(step):
+            template, message, hint = blank
+            yield warning("left-blank", template.place, message, hint)
+
+
+def _blank_in(step: Step) -> tuple[Template, str, str] | None:
+    match step:
+        case ModelStep() if _is_empty(step.prompt) and not step.attach:
+            return step.prompt, f"the prompt of `{step.id}` is empty", "write what the model is asked"
+        case Human() if _is_empty(step.prompt):
+            return step.prompt, f"the question of `{step.id}` is empty", "write what the person is asked"
+        case Condition() if step.test.source in (True, "true"):
+            return step.test, f"`{step.id}` tests nothing, so it is always true", "choose what it tests"
+        case Switch() if step.value.source in ("''", '""'):
+            return step.value, f"`{step.id}` has no value to choose by", "choose a value, and add its cases"
+        case Switch() if not step.rejected_keys and not any(label.startswith("case ") for label in step.links):
+            return step.value, f"`{step.id}` has no cases", "add a case for each value"
+        case Loop() if step.over and step.over.source in ([], "[]"):
+            return step.over, f"the list of `{step.id}` is empty, so its steps never run", "choose a list"
+    return None
+
+
+def _is_empty(template: Template) -> bool:
+    return isinstance(template.source, str) and not template.source.strip()
