@@ -6,7 +6,7 @@ import pytest
 
 import dsl2graph
 from dsl2graph.apps.editor import labels
-from dsl2graph.apps.editor.forms import keys_of
+from dsl2graph.apps.editor.form_keys import keys_of
 from dsl2graph.core.settings import Project
 from dsl2graph.display.diagram import diagram_of
 from dsl2graph.display.mermaid import to_mermaid

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dsl2graph.apps.editor import controls, labels
+from dsl2graph.apps.editor import controls, labels, nested_keys
 from dsl2graph.apps.editor.outline import Outline
 from dsl2graph.apps.editor.renames import renamed
 from dsl2graph.apps.editor.script import Script
@@ -51,6 +51,9 @@ class _Edits(Arranger):
         self.tools = tools
 
     def on_set(self, step: str | None, path: Path, control: str, value: Any) -> str | None:
+        if nested_keys.is_nested(path):
+            self.script = nested_keys.entered(self.outline, step, path, control, value)
+            return step
         place = self.outline.place(step, path)
         old = self.script.get(place)
         if old is not None and value == controls.shown(control, old) and control not in ("another", "driver"):
@@ -74,6 +77,8 @@ class _Edits(Arranger):
             self.script = self.script.set(place, new)
             if path == ("tool",):
                 self._keep_parameters(step, new)
+            if path == ("prompt_file",) and self.script.get(self.outline.key_path(step, "prompt")) == "":
+                self.put(step, "prompt", None)
         elif path == ("prompt_file",):
             self.put(step, "prompt", self.script.get(self.outline.key_path(step, "prompt")) or "")
             self.remove(place)
@@ -84,6 +89,9 @@ class _Edits(Arranger):
         return step
 
     def on_unset(self, step: str | None, path: Path) -> str | None:
+        if nested_keys.is_nested(path):
+            self.script = nested_keys.removed(self.outline, step, path)
+            return step
         place = self.outline.place(step, path)
         self._refuse_if_steps_are_written_in(place)
         self.remove(place)

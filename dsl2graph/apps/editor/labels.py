@@ -1,5 +1,6 @@
 """The language in the words of someone who does not write code. What is not here comes from the JSON Schema."""
 
+from dsl2graph.apps.editor.words import say
 from dsl2graph.display.looks import LOOKS, Look, look_of
 from dsl2graph.flow.steps import class_of_type
 from dsl2graph.language import keys
@@ -17,7 +18,8 @@ def _kinds() -> dict[str, Look]:
 
 KINDS = _kinds()  # what can be added, by its `type`
 
-# Each key's label and help, in the order of a form. `KIND.key` overrides `key`.
+# Each key's label and help, in the order of a form. `SCOPE.key` overrides `key` in one kind of step,
+# within one key such as `settings`, or in the workflow itself, which is `root`.
 KEYS = {
     "tool": ("Tool", ""),
     "workflow": ("Workflow file", "Its path, from this file's folder."),
@@ -25,10 +27,11 @@ KEYS = {
     "human.prompt": ("Question", "What the person is asked."),
     "attach": ("Pictures and PDFs", "One on each line: a file's path, or {{ an input }} that is a file."),
     "history": ("Earlier turns", "In a chat, how many earlier messages and replies the model sees."),
-    "to": ("Who is asked", "“user” for whoever is chatting or started the run, or else a name or a role."),
+    "to": ("Who is asked", "A name or a role. Leave it empty for the staff."),
     "meanwhile": ("Tell the user meanwhile", "In a chat, the reply while somebody else decides."),
-    "notify": ("Send it to", "The channels that get the question and its link, one on each line."),
+    "notify": ("Send it to", "Channels from the project's settings, one on each line."),
     "human.timeout": ("Answer within", "Such as 30m or 2d."),
+    "human.on_timeout": ("If nobody answers in time", ""),
     "wait": ("How long", "Such as 10m or 2d, or {{ a time }}."),
     "prompt_file": ("Prompt file", "Its path, from this file's folder. Empty it to write the text here instead."),
     "params": ("Parameters", "One on each line, as name: value."),
@@ -47,6 +50,7 @@ KEYS = {
     "default": ("For any other value", ""),
     "body": ("Steps to repeat", ""),
     "branches": ("Branches", ""),
+    "model": ("Model", ""),
     "store_to": ("Save the result as", "A name for later steps to use. Optional."),
     "then": ("Then go to", ""),
     "name": ("Title", "Shown in the diagram."),
@@ -54,10 +58,9 @@ KEYS = {
     "append_to": ("Add the result to the list", "A list that collects a result each time the step runs."),
     "system": ("Instructions", "How the model should behave, whatever it is asked."),
     "system_file": ("Instructions file", "Its path, from this file's folder. Empty it to write the text here instead."),
-    "examples": ("Examples", 'What to answer to what, as [{"user": "Hello", "assistant": "Hi"}].'),
+    "examples": ("Examples", ""),
     "agent_id": ("Agent", "One of this workflow's agents."),
     "tools": ("Tools that the model may use", ""),
-    "model": ("Model", "Leave it empty for the usual one."),
     "max_iterations": ("Most rounds of tool use", ""),
     "loop.max_iterations": ("Most passes", ""),
     "concurrency": ("Passes at once", ""),
@@ -69,6 +72,28 @@ KEYS = {
     "timeout": ("Time limit", "For each try, such as 30s or 2m."),
     "on_timeout": ("If time runs out", ""),
     "queue": ("Worker queue", "Only for projects that have workers."),
+    "agents.description": ("What it does", "Other agents read this."),
+    "model.name": ("Model", "Leave it empty for the usual one."),
+    "model.temperature": ("Variety", "The temperature: 0 gives steady answers, and 1 gives varied ones."),
+    "model.max_tokens": ("Longest answer", "In tokens. A token is a short word, or a part of a word."),
+    "model.top_p": ("Share of likely words", "Top-p, from 0 to 1. Lower keeps to the likeliest words."),
+    "model.stop": ("End the answer at", "Text at which the model stops, one on each line."),
+    "model.seed": ("Seed", "Any whole number. It makes answers more repeatable."),
+    "model.reasoning_effort": ("How hard it thinks", "Such as low or high, for models that reason."),
+    "model.options": ("The provider's own options", "One on each line, as name: value."),
+    "model.fallback": ("If the model fails, use", "Other models to try in order, one on each line."),
+    "budget.usd": ("Budget in US dollars", "A run stops before it spends more on models."),
+    "budget.tokens": ("Budget in tokens", "Counts what models read and write in one run."),
+    "settings.max_concurrency": ("Most model calls at once", "Leave it empty to let each run find its own pace."),
+    "settings.max_visits": ("Most repeats of a step", "Stops a run that keeps going back to an earlier step."),
+    "chat.remember": ("Remember between messages", "The saved results that last for the whole conversation."),
+    "schedule.cron": ("Cron line", "For any other times: minute, hour, day, month and weekday, as in 0 8 * * 1-5."),
+    "schedule.timezone": ("Time zone", "Such as Asia/Shanghai. Leave it empty for the project's."),
+    "schedule.inputs": ("What each scheduled run is given", "One on each line, as name: value."),
+    "root.chat": ("This is a chat", "Each message starts a run. Save the answer to it as `reply`."),
+    "root.agents": ("Add an agent, named", "An agent is a model with instructions and tools, which steps can share."),
+    "root.id": ("Id", "What stored runs and the server call this workflow. Leave it empty to use the title."),
+    "root.version": ("Version", ""),
 }
 FIRST_RARE_KEY = "name"  # it and the keys after it are under "More options"
 
@@ -80,3 +105,11 @@ TARGETS = {
     "ignore": "Carry on without a result",
 }
 DRIVERS = {"over": "For each item of a list", "while": "While a test holds", "until": "Until a test holds"}
+ASKED = {"user": "Whoever is chatting or started the run"}
+DURATIONS = {"10m": "10 minutes", "1h": "1 hour", "1d": "1 day", "7d": "1 week"}
+
+
+def words_for(scope: str, key: str, description: str = "") -> tuple[str, str]:
+    """A key's label and help, in the user's language. `description` is the help for a key that is not listed."""
+    label, help = KEYS.get(f"{scope}.{key}") or KEYS.get(key, (key.replace("_", " ").capitalize(), description))
+    return say(label), say(help)

@@ -74,6 +74,13 @@ class Outline:
         """Likewise for a path that starts with a key."""
         return (*self.key_path(step, str(path[0])), *path[1:])
 
+    def with_workflow_key(self, key: str, value: object) -> Script:
+        """A key that is new goes above the steps."""
+        place, keys = self.key_path(None, key), list(self.script.root.value)
+        if place[0] in keys:
+            return self.script.set(place, value)
+        return self.script.insert(place, value, ["", *keys][keys.index(self.top[0])])
+
     def spelled(self, key: str) -> str:
         used = Counter(str(each.nodes[key].place.path[-1]) for each in self.drafts.values() if key in each.nodes)
         usual = "next_step" if key == "then" and self.is_mapping else key

@@ -9,6 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from dsl2graph.apps.editor.form_messages import in_form_words
 from dsl2graph.apps.editor.forms import Form
 from dsl2graph.apps.editor.outline import Outline
 from dsl2graph.apps.editor.pieces import starts_line
@@ -40,7 +41,7 @@ def view(
     steps = [_extent(outline, each, lines) for each in outline.drafts] if outline else None
     diagnostics = workflow.diagnostics(Available(tools, models=models or {}))
     problems = [_problem(each, str(path), lines, steps or []) for each in diagnostics]
-    form = Form(outline, flow, tools, step).as_data() if outline and flow else None
+    form = Form(outline, flow, tools, step, models or ()).as_data() if outline and flow else None
     if form and outline:
         _share_out([each for each in problems if each["step"] == form["step"]], form, outline.script)
     svg = to_svg(diagram_of(flow)) if with_diagram and flow and outline else None
@@ -101,4 +102,5 @@ def _share_out(problems: list[dict[str, Any]], form: dict[str, Any], script: Scr
             extents.append((entries[-1], field))
     for problem in [each for each in problems if each["start"] is not None]:
         owners = (field for entry, field in extents if entry.start <= problem["start"] <= entry.value.end)
-        next(owners, form)["problems"].append(problem)
+        owner = next(owners, form)
+        owner["problems"].append(in_form_words(problem, form, owner, script.text))

@@ -1,0 +1,94 @@
+"""The fields of the workflow as a whole."""
+
+from collections.abc import Iterator
+from functools import cache
+from zoneinfo import available_timezones
+
+from dsl2graph.apps.editor import controls, labels
+from dsl2graph.apps.editor.agent_edits import agent_names
+from dsl2graph.apps.editor.cron_choices import menus_for
+from dsl2graph.apps.editor.form_fields import Field, Fields, in_section, options_of
+from dsl2graph.apps.editor.form_keys import keys_in, keys_of_agent, language
+from dsl2graph.apps.editor.words import say
+from dsl2graph.core.chat import REPLY
+from dsl2graph.core.values import Schema, to_text
+
+_FIRST = "name", "description", "inputs", "outputs", "output_key", "entry_step", "nodes"
+
+
+class WorkflowFields(Fields):
+    def all(self) -> Iterator[Field]:
+        yield self.field(("name",), "line", say("Title"))
+        yield self.field(("description",), "prose", say("What it does"))
+        yield self.field(("inputs",), "fields", say("Inputs"), say("What each run is given."), has_defaults=True)
+        yield from self._results()
+        starts = self.targets([each for each in self.outline.drafts if not self.outline.block(each)])
+        yield self.field(("entry_step",), "choice", say("Start at"), options=starts, empty=say("The first step"))
+
+        keys = {key: schema for key, schema in keys_in(language()).items() if key not in _FIRST}
+        yield from in_section(say("Chat"), self._chat(keys.pop("chat")))
+        yield from in_section(say("Schedule"), self._schedule(keys.pop("schedule")))
+        yield from in_section(say("Model and limits"), self.of_key(("settings",), keys.pop("settings"), "root"))
+        del keys["agents"]
+        yield from self._agents()
+        for key, schema in keys.items():
+            yield from in_section(say("More options"), self.of_key((key,), schema, "root"))
+
+    def _results(self) -> Iterator[Field]:
+        outputs = self.value(("outputs",))
+        if "output_key" in self.outline.keys:
+            yield self.field(("output_key",), "expression", say("Result"))
+        elif isinstance(outputs, dict):
+            for name, value in outputs.items():
+                control = controls.control_for({}, value)
+                yield self.field(("outputs", name), control, say("Result: {0}", name), can_remove=True)
+            yield self.field(("outputs",), "another", say("Add a result, named"), value=None)
+        elif all(isinstance(each, str) for each in controls.shown("checks", outputs)):
+            names = options_of([*controls.shown("checks", outputs), *self.flow.variables])
+            help = say("With none ticked, a run gives all.")
+            yield self.field(("outputs",), "checks", say("Results"), help, options=names)
+
+    def _chat(self, schema: Schema) -> Iterator[Field]:
+        is_chat, words = self.flow.is_chat, labels.words_for("root", "chat")
+        yield self.field(("chat",), "choice", *words, value=is_chat, options=options_of([False, True]))
+        for key, own in keys_in(schema).items() if is_chat else ():
+            path = "chat", key
+            if key == "remember":
+                stored = [each for each in self.flow.variables if each not in (REPLY, *self.flow.inputs["properties"])]
+                names = options_of([*controls.shown("checks", self.value(path)), *stored])
+                yield self.field(path, "checks", *labels.words_for("chat", key), options=names)
+            else:
+                yield from self.of_key(path, own, "chat")
+
+    def _schedule(self, schema: Schema) -> Iterator[Field]:
+        cron = to_text(self.value(("schedule", "cron")))
+        for n, (label, choices) in enumerate(menus_for(cron)):
+            options = [{"value": line, "label": words} for line, words in choices.items()]
+            help = say("It runs while `dsl2graph serve` is serving this file.") if cron and not n else ""
+            more = {"part": label, "place": None, "empty": None if n else say("Never"), "is_set": bool(cron) and not n}
+            yield self.field(("schedule", "cron"), "choice", label, help, options=options, **more)
+        for key, own in keys_in(schema).items():
+            path = "schedule", key
+            if key != "cron" and self.value(("schedule",)) is None:
+                continue
+            if key == "inputs":
+                for each in self.parameters(path, self.flow.inputs, *labels.words_for("schedule", key)):
+                    yield each | {"group": say("What each scheduled run is given"), "is_plain": True}
+            else:
+                hints = {"hints": _time_zones()} if key == "timezone" else {}
+                yield from (each | hints for each in self.of_key(path, own, "schedule"))
+
+    def _agents(self) -> Iterator[Field]:
+        for name in agent_names(self.outline):
+            path, title = ("agents", name), say("Agent {0}", name)
+            for key, schema in keys_of_agent().items():
+                if not self.has_rival((*path, key)):
+                    yield from in_section(title, self.of_key((*path, key), schema, "agents"))
+            yield self.field(path, "agent", title, value=name, section=title, is_set=False)
+        words = labels.words_for("root", "agents")
+        yield self.field(("agents",), "another", *words, value=None, section=say("New agent"), is_set=False)
+
+
+@cache
+def _time_zones() -> list[str]:
+    return sorted(available_timezones())
