@@ -240,6 +240,6 @@ def test_the_editor_shows_the_keys_and_keeps_them():
     assert fields("other")["prompt_file"]["value"] == "p.md" and "prompt" not in fields("other")
     other = {"id": "other", "agent_id": "writer", "model": "small", "prompt": ""}
     assert entered("other", fields("other")["prompt_file"], "")["nodes"][1] == other
-    for key, old, new in [("model", "0.5", "0.7"), ("examples", "Ho", "Ha")]:
+    for key, old, new in [("top_p", "0.5", "0.7"), ("assistant", "Ho", "Ha")]:
         field = fields(None)[key]
         assert entered(None, field, field["value"].replace(old, new)) == yaml.safe_load(text.replace(old, new))

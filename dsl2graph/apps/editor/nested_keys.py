@@ -50,7 +50,7 @@ def entered(outline: Outline, step: str | None, path: Path, control: str, value:
         new = (old if isinstance(old, dict) else True) if new else None
     elif path == ("schedule", "cron") and new is None and control == "choice":
         path = ("schedule",)  # with its time zone and inputs, which are kept while the line is only being retyped
-    elif new is None and path[-3:-2] == ("examples",):
+    elif new is None and any(isinstance(each, int) for each in path):
         new = ""  # an example needs both its parts
     return _with(outline, step, path, new)
 
