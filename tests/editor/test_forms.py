@@ -106,7 +106,7 @@ def paths_in(schema, path=()):
         if key == "agents":
             yield from paths_in({"properties": form_keys.keys_of_agent()}, (key, "helper"))
         elif key not in ("inputs", "output_schema", "on_success") and not own.get("$ref", "").endswith("/arm"):
-            yield from paths_in(own, (*path, key)) if key != "body" else ()
+            yield from paths_in(own, (*path, key))
 
 
 @pytest.mark.parametrize("kind", [None, *KINDS])
@@ -114,7 +114,8 @@ def test_every_key_of_the_schema_has_a_field(tmp_path, kind):
     schema = json_schema()["$defs"][f"{kind}_step"] if kind else json_schema()
     paths = [each["path"] for each in Session(tmp_path, FULL).seen(kind)["form"]["fields"]]
     shown = {path[:length] for path in paths for length in range(1, len(path) + 1)}
-    assert set(paths_in(schema)) - shown <= {(key,) for key in WITHOUT_A_FIELD}
+    refused = ["store_to", "append_to"] if kind in ("condition", "switch") else []  # these have no result
+    assert set(paths_in(schema)) - shown <= {(key,) for key in [*WITHOUT_A_FIELD, *refused]}
 
 
 @pytest.mark.parametrize("step", [None, "agent", "human"])

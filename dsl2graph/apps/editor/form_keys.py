@@ -28,7 +28,7 @@ def keys_of_agent() -> dict[str, Schema]:
 
 def keys_in(schema: Schema) -> dict[str, Schema]:
     """Where a value can be a mapping with fixed keys: those keys, by their first spellings."""
-    properties = next((each["properties"] for each in shapes(schema) if "properties" in each), {})
+    properties: dict[str, Schema] = next((each["properties"] for each in shapes(schema) if "properties" in each), {})
     return {key: own for key, own in properties.items() if "x-spelling-of" not in own}
 
 
