@@ -3,10 +3,13 @@
 from typing import Any
 
 from dsl2graph.apps.editor import controls, labels, nested_keys
+from dsl2graph.apps.editor.approvals import approval_of, move_approval, past_the_test
 from dsl2graph.apps.editor.outline import Outline
-from dsl2graph.apps.editor.renames import renamed
+from dsl2graph.apps.editor.renames import id_from, renamed
 from dsl2graph.apps.editor.script import Script
 from dsl2graph.apps.editor.structure import Arranger, Spot
+from dsl2graph.apps.editor.uses import asks_its_title
+from dsl2graph.apps.editor.words import say
 from dsl2graph.errors import InputError
 from dsl2graph.language.keys import LOOP_DRIVERS
 from dsl2graph.language.source import Path
@@ -19,7 +22,7 @@ _STARTERS: dict[str, dict[str, Any]] = {
     "agent": {"prompt": ""},
     "tool": {"tool": "file.read"},
     "human": {"type": "human", "prompt": ""},
-    "approval": {"type": "human", "prompt": "Do you approve?", "output_schema": "boolean"},
+    "approval": {"type": "human", "prompt": "", "output_schema": "boolean"},
     "condition": {"condition": True},
     "switch": {"switch": "''", "cases": {}},
     "transform": {"value": ""},
@@ -119,30 +122,50 @@ class _Edits(Arranger):
         label = labels.KINDS[kind].label
         new = self.free_id(name.strip() or label)
         keys = ({"name": name.strip()} if name.strip() not in ("", new) else {}) | _STARTERS.get(kind, {"type": kind})
-        if kind == "loop":
+        if kind == "approval":
+            keys["prompt"] = say("Do you approve?")
+        elif kind == "loop":
             keys["body"] = [{"id": self.free_id(f"{new} step"), "prompt": ""}]
         elif kind == "parallel":
             keys["branches"] = [{"id": self.free_id(f"{new} {which}"), "prompt": ""} for which in ("first", "second")]
-        self.add(new, keys, Spot(step, arm))
+        self.add(new, keys, past_the_test(self.outline, Spot(step, arm)))
         if kind == "approval":
-            test = {"name": "Approved?", "condition": f"steps.{new}.output", "on_false": self.outline.exits(new)[0]}
+            no = self.outline.exits(new)[0]
+            test = {"name": say("Approved?"), "condition": f"steps.{new}.output", "on_false": no}
             self.add(self.free_id(f"{new} granted"), test, Spot(new))
         return new
 
     def on_move(self, step: str, to: str | None, arm: Path = ()) -> str:
-        self.move(step, Spot(to, arm))
+        spot = past_the_test(self.outline, Spot(to, arm))
+        if approval := approval_of(self.outline, step):
+            move_approval(self, approval, spot)
+        else:
+            self.move(step, spot)
         return step
 
     def on_delete(self, step: str) -> None:
-        self.delete(step)
+        approval = approval_of(self.outline, step)
+        for each in [approval.test, approval.question] if approval else [step]:
+            self.delete(each)
 
     def on_rename(self, step: str, name: str) -> str:
-        self.script, new = renamed(self.outline, step, name)
+        """The name is what the user sees. It is the step's id too, or else its title, with an id made from it."""
+        if not (name := name.strip()):
+            raise InputError(say("Give the step a name."))
+        new = name if id_from(name) == name else id_from(name.lower())
+        if new != step and new in self.outline.drafts:
+            raise InputError(say("Another step has the id `{0}`.", new))
+        has_title = "name" in self.outline.nodes(step)
+        if has_title and asks_its_title(self.outline, step):
+            self.put(step, "prompt", self.outline.title(step))
+        self.script = renamed(self.outline, step, new)
+        if has_title or name != new:
+            self.put(new, "name", name)
         return new
 
     def _refuse_if_steps_are_written_in(self, arm: Path) -> None:
         if any(each.in_place and each.arm == arm for each in self.outline.mentions):
-            raise InputError("Steps are written here. Delete or move them first.")
+            raise InputError(say("Steps are written here. Delete or move them first."))
 
     def _place_early(self, place: Path, value: Any) -> None:
         """A new `inputs` goes above the steps."""

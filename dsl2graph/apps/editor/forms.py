@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from dsl2graph.apps.editor import labels
+from dsl2graph.apps.editor.approvals import carried_with
 from dsl2graph.apps.editor.form_keys import keys_of
 from dsl2graph.apps.editor.outline import Outline
 from dsl2graph.apps.editor.step_form import StepFields
@@ -29,7 +30,7 @@ class Form:
     def as_data(self) -> dict[str, Any]:
         step, outline = self.step, self.outline
         kind = look_of(outline.drafts[step].step_class.kind).label if step else "Workflow"
-        inside = outline.within(step) if step else []
+        inside = carried_with(outline, step) if step else []
         return {
             "step": step,
             "title": outline.title(step) if step else self.flow.name,

@@ -237,9 +237,9 @@ function moveDialog() {
 }
 
 function renameDialog() {
-  const box = h("input", { value: form.step, autocomplete: "off", onfocus: () => box.select() });
-  const help = say("Other steps know this one by its id. Every link and value that uses it changes too.");
-  dialog(say("Rename {0}", form.title), labelled(say("Id"), box, help), say("Rename"), async () => {
+  const box = h("input", { value: form.title, autocomplete: "off", onfocus: () => box.select() });
+  const help = say("Every link and value that uses this step changes too.");
+  dialog(say("Rename {0}", form.title), labelled(say("Name"), box, help), say("Rename"), async () => {
     await page.edit({ do: "rename", step: form.step, name: box.value });
     setTimeout(focusHead);
   });
