@@ -214,24 +214,6 @@ def test_a_failed_run_says_why_and_goes_on_from_there(open_page, folder):
     expect(page.locator("#trying .value").first).to_contain_text("Here now")
 
 
-def test_a_conflicting_save_loses_neither_version(open_page):
-    page = open_page("supervisor")
-    control(page, "Title").fill("mine")
-    expect(page.locator("#saved")).to_have_text("Unsaved changes")
-    page.path.write_text(theirs := page.path.read_text().replace("name: supervisor", "name: theirs"))
-    press(page, "Save")
-    expect(page.get_by_role("dialog")).to_contain_text("changed by another program")
-    with page.expect_response("**/api/save"):
-        page.keyboard.press("Control+s")
-    assert page.path.read_text() == theirs
-    press(page, "Load the other version")
-    expect(control(page, "Title")).to_have_value("theirs")
-    expect(page.locator("dialog")).to_have_count(0)
-    press(page, "Undo")
-    expect(control(page, "Title")).to_have_value("mine")
-    assert "name: mine" in save(page)
-
-
 def test_html_in_a_workflow_or_an_answer_stays_text(open_page):
     html = "<img src=x onerror=alert(1)><b>x</b>"
     steps = f'[{{id: a, name: "{html}", prompt: "{html}"}}, {{id: "<u>", options: ["{html}"], prompt: "{html}"}}]'

@@ -140,8 +140,8 @@ def test_the_command_prints_its_address_and_stops_on_ctrl_c(folder):
         assert process.wait(60) == 0 and "Traceback" not in process.stderr.read()
 
 
-def test_a_missing_file_or_a_taken_port_is_told_plainly(serve, folder, capsys):
-    assert main(["edit", str(folder / "nothing.yaml")]) == 2
+def test_a_missing_folder_or_a_taken_port_is_told_plainly(serve, folder, capsys):
+    assert main(["edit", str(folder / "nowhere" / "new.yaml")]) == 2
     assert main(["edit", str(folder / "supervisor.yaml"), "--port", str(serve("supervisor").port)]) == 2
     said = capsys.readouterr().err
-    assert "there is no file" in said and "cannot listen on 127.0.0.1, port" in said
+    assert "there is no folder" in said and "cannot listen on 127.0.0.1, port" in said

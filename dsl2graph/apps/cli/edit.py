@@ -1,6 +1,7 @@
 """`dsl2graph edit`."""
 
 import gc
+import os
 import threading
 import webbrowser
 from argparse import Namespace
@@ -12,18 +13,20 @@ from dsl2graph.core import limits
 from dsl2graph.core.extras import require_extra
 from dsl2graph.core.files import read_text
 from dsl2graph.core.settings import Project
+from dsl2graph.errors import InputError
 
 
 def edit_command(options: Namespace) -> int:
-    read_text(options.file, limits.FILE_BYTES)  # a wrong name is better told here than in the page
+    path = Path(options.file).absolute()
+    if os.path.lexists(path):  # what is wrong with the name is better told here than in the page
+        read_text(options.file, limits.FILE_BYTES)
+    elif not os.path.isdir(path.parent):
+        raise InputError(f"there is no folder `{Path(options.file).parent}` to make `{path.name}` in")
     require_extra("editor", "the editor")
     from dsl2graph.apps.editor.server import Editor
 
-    path = Path(options.file).absolute()
-    project = Project.find(
-        path.parent, **{name: getattr(options, name) for name in ("workspace", "database", "tools", "broker")}
-    )
-    editor = Editor(path, project, options.port, console.model_of(options))
+    overrides = {name: getattr(options, name) for name in ("workspace", "database", "tools", "broker")}
+    editor = Editor(path, Project.find(path.parent, **overrides), options.port, console.model_of(options), overrides)
     console.say(f"Editing {options.file}. Press Ctrl+C to stop.")
     print(editor.url, flush=True)
     if not options.no_browser:  # some browsers hold their caller until they are closed

@@ -8,6 +8,7 @@ import threading
 from difflib import SequenceMatcher
 from pathlib import Path
 
+from dsl2graph.apps.editor.words import say
 from dsl2graph.core import limits
 from dsl2graph.core.files import read_text, write_atomically
 from dsl2graph.errors import InputError
@@ -26,7 +27,10 @@ class Conflict(InputError):
 
 
 class EditedFile:
-    """The page sees text with LF line ends. A version names the bytes that the text was read from."""
+    """The page sees text with LF line ends. A version names the bytes that the text was read from.
+
+    A file that is not there reads as an empty one.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self._saving = path.absolute(), threading.Lock()
@@ -34,23 +38,23 @@ class EditedFile:
     def read(self) -> tuple[str, str]:
         """The text and its version. The version is taken first, so that a change between the two is a conflict."""
         version = _version(self._content())
-        return read_text(self.path, limits.FILE_BYTES), version
+        return read_text(self.path, limits.FILE_BYTES) if os.path.lexists(self.path) else "", version
 
     def save(self, text: str, version: str) -> str:
         """Write the text in the file's own encoding and line ends, and give the new version."""
         with self._saving:
             before = self._content()
             if before and _version(before) != version:  # where it is gone or empty, nothing can be lost
-                raise Conflict(f"{self.path.name} was changed by another program, so nothing was saved.")
+                raise Conflict(say("{0} was changed by another program, so nothing was saved.", self.path.name))
             if self.path.exists() and not os.access(self.path, os.W_OK):
-                raise InputError(f"{self.path.name} is read-only, so nothing was saved.")
+                raise InputError(say("{0} is read-only, so nothing was saved.", self.path.name))
             mark = next(mark for mark in _ENCODINGS if before.startswith(mark))
             encoding = _ENCODINGS[mark]
             content = mark + _with_line_ends(text, before[len(mark) :].decode(encoding)).encode(encoding, "replace")
             try:
                 write_atomically(self.path, content)
             except OSError as error:
-                raise InputError(f"Cannot write {self.path.name}: {error.strerror}.") from None
+                raise InputError(say("Cannot write {0}: {1}.", self.path.name, error.strerror)) from None
             return _version(content)
 
     def _content(self) -> bytes:

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import iscoroutinefunction, signature
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from starlette.routing import Route
 from dsl2graph.apps.editor import controls, labels
 from dsl2graph.apps.editor.edits import edited
 from dsl2graph.apps.editor.file import Conflict, EditedFile
+from dsl2graph.apps.editor.merge import merged
+from dsl2graph.apps.editor.starting import copy_template, with_first_step
 from dsl2graph.apps.editor.trials import Trials
 from dsl2graph.apps.editor.view import view
 from dsl2graph.apps.editor.words import chinese, is_chinese, prefers_chinese
@@ -23,6 +25,7 @@ from dsl2graph.apps.server.app import App
 from dsl2graph.apps.server.http import Problem, as_json, body_of
 from dsl2graph.apps.server.listener import Listener
 from dsl2graph.apps.server.users import Users
+from dsl2graph.apps.templates import descriptions
 from dsl2graph.core.files import Unreadable
 from dsl2graph.core.settings import Project
 from dsl2graph.errors import InputError, SetupError, WorkflowError
@@ -35,24 +38,40 @@ STATIC = Path(__file__).with_name("static")
 class Editor:
     """Listens from the moment it is made. The page holds the text, so the server keeps no draft of its own."""
 
-    def __init__(self, path: Path, project: Project, port: int = 0, model: str | None = None) -> None:
-        self.file, self.tools = EditedFile(path), toolbox(project)
-        self.models = project.models
-        trials = Trials(self.file.path, project, self.tools, model)
+    def __init__(
+        self,
+        path: Path,
+        project: Project,
+        port: int = 0,
+        model: str | None = None,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`overrides` are the settings from the command line, which `project` has in it."""
+        self.file, self._model, self._overrides = EditedFile(path), model, dict(overrides or {})
+        self._use(project)
+        self.token = secrets.token_urlsafe(24)
+        routes = [Route("/api/{name}", self._call, methods=["POST"]), *pages.page_routes(STATIC, pages.STATIC)]
+        self._app = App(self._trials.service, Users({}, self.token), routes)
+        self._listener = Listener(self._app, HOST, port, drain_seconds=0)
+        self.socket, self.port = self._listener.socket, self._listener.port
+        self.url = f"http://{HOST}:{self.port}/#token={self.token}"
+
+    def _use(self, project: Project) -> None:
+        self.tools, self.models = toolbox(project), project.models
+        self._trials = Trials(self.file.path, project, self.tools, self._model)
         self.calls: dict[str, Callable[..., Any]] = {
             "open": self._open,
             "view": self._view,
             "edit": self._edit,
             "save": self.file.save,
-            "offer": trials.offer,
-            "start": trials.start,
-            "acting": trials.acting_in,
+            "merge": merged,
+            "templates": descriptions,
+            "blank": self._blank,
+            "copy": self._copy,
+            "offer": self._trials.offer,
+            "start": self._trials.start,
+            "acting": self._trials.acting_in,
         }
-        self.token = secrets.token_urlsafe(24)
-        routes = [Route("/api/{name}", self._call, methods=["POST"]), *pages.page_routes(STATIC, pages.STATIC)]
-        self._listener = Listener(App(trials.service, Users({}, self.token), routes), HOST, port, drain_seconds=0)
-        self.socket, self.port = self._listener.socket, self._listener.port
-        self.url = f"http://{HOST}:{self.port}/#token={self.token}"
 
     def serve(self) -> None:
         self._listener.listen()
@@ -77,7 +96,19 @@ class Editor:
         tests = {words: "{b}" in form for words, form in controls.TESTS.items()}
         kinds = {kind: (look.label, look.help, look.colour) for kind, look in labels.KINDS.items()}
         words = {"kinds": kinds, "answers": controls.ANSWERS, "tests": tests}
-        return {"name": self.file.path.name, "text": text, "version": version, "words": words, "chinese": chinese()}
+        file = {"name": self.file.path.name, "path": str(self.file.path), "text": text, "version": version}
+        return file | {"words": words, "chinese": chinese()}
+
+    def _blank(self, text: str) -> str:
+        return with_first_step(text, self.file.path)
+
+    async def _copy(self, template: str) -> dict[str, Any]:
+        """A template brings tools and settings, so the project is read again."""
+        copy = await run_in_threadpool(copy_template, template, self.file.path)
+        self._overrides["tools"] = [*(self._overrides.get("tools") or ()), *copy.modules]
+        await run_in_threadpool(self._use, Project.find(self.file.path.parent, **self._overrides))
+        await self._app.hand_over(self._trials.service)
+        return {"text": copy.text, "notes": copy.notes}
 
     def _view(self, text: str, step: str | None = None, with_diagram: bool = True) -> dict[str, Any]:
         return view(text, self.file.path, self.tools, step, with_diagram, self.models)

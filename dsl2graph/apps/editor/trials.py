@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from dsl2graph.apps.editor.words import say
 from dsl2graph.apps.server.catalog import Catalog
 from dsl2graph.apps.server.service import Service
 from dsl2graph.apps.server.users import User
@@ -19,6 +20,8 @@ from dsl2graph.models.selection import OFFLINE
 from dsl2graph.runs import Runner
 from dsl2graph.tools import ToolRegistry
 from dsl2graph.workflow import Workflow, read_text
+
+RUNS_SEARCHED = 30  # for one to reuse
 
 
 class _EditorService(Service):
@@ -57,18 +60,29 @@ class Trials:
             "uses_model": bool(_model_steps(flow)),
             "no_real_model": self._no_real_model(flow),
             "acting": self._acting(flow),
+            "reusable": self._reusable(flow),
         }
 
-    async def start(self, text: str, inputs: dict[str, Any], offline: bool, allowed: list[str]) -> str:
+    async def start(
+        self, text: str, inputs: dict[str, Any], offline: bool, allowed: list[str], reuse: str | None = None
+    ) -> str:
         """`allowed` names the tools with side effects that the person has agreed to give simulated answers."""
         workflow = await call_briefly(self._agreed, text, offline, allowed)
         runner = self._offline_runner if offline else self._runner
-        return (await self.service.launch(User(None), partial(runner.abegin, workflow, inputs))).id
+        if reuse:  # an input that was left empty means its default, and not what the earlier run was given
+            fields = workflow.inputs["properties"]
+            inputs = {name: field["default"] for name, field in fields.items() if "default" in field} | inputs
+        return (await self.service.launch(User(None), partial(runner.abegin, workflow, inputs, reuse=reuse))).id
 
     def acting_in(self, run: str) -> list[str]:
         """What simulated answers can drive if this run goes on. Its text may not be the page's."""
         found = self._runner.get(run)
         return self._acting(found.details.flow) if found.offline else []
+
+    def _reusable(self, flow: Flow) -> dict[str, str]:
+        """The latest run that has stopped, with simulated answers and with real ones. Neither serves for the other."""
+        runs = self._runner.list(workflow=flow.id, limit=RUNS_SEARCHED) if self._runner.has_store else []
+        return {"simulated" if run.offline else "real": run.id for run in reversed(runs) if run.status != "running"}
 
     def _agreed(self, text: str, offline: bool, allowed: list[str]) -> Workflow:
         workflow = read_text(text, self.path)
@@ -77,7 +91,7 @@ class Trials:
                 raise InputError(reason)
             if offline and (unannounced := self._acting(flow, allowed)):
                 names = ", ".join(f"`{name}`" for name in unannounced)
-                raise InputError(f"Made-up answers could drive {names} for real. Tick the box to allow that.")
+                raise InputError(say("Made-up answers could drive {0} for real. Tick the box to allow that.", names))
         return workflow
 
     def _no_real_model(self, flow: Flow) -> str | None:
@@ -89,7 +103,7 @@ class Trials:
         except SetupError as error:
             return describe(error)
         if any(model.simulated for model in used):
-            return "No model is set. To use one, start the editor with OPENAI_API_KEY or --model."
+            return say("No model is set. To use one, start the editor with OPENAI_API_KEY or --model.")
         return None
 
     def _acting(self, flow: Flow, allowed: Collection[str] = ()) -> list[str]:

@@ -13,6 +13,8 @@ from dsl2graph.apps.editor.forms import Form
 from dsl2graph.apps.editor.outline import Outline
 from dsl2graph.apps.editor.pieces import starts_line
 from dsl2graph.apps.editor.script import NotYaml, Script
+from dsl2graph.apps.editor.starting import is_empty, lacks_steps
+from dsl2graph.apps.editor.words import say
 from dsl2graph.checks import Available
 from dsl2graph.core.settings import NamedModel
 from dsl2graph.display.diagram import diagram_of
@@ -33,6 +35,8 @@ def view(
     models: Mapping[str, NamedModel] | None = None,
 ) -> dict[str, Any]:
     """Where the text is too broken to have a diagram, steps or a form, that part is None."""
+    if is_empty(text):
+        return {"problems": [], "steps": None, "form": None, "svg": None, "start_with": "anything"}
     workflow = read_text(text, path)
     flow, outline, lines = workflow.files[0].flow, None, _Lines(text)
     with suppress(NotYaml):
@@ -44,7 +48,8 @@ def view(
     if form and outline:
         _share_out([each for each in problems if each["step"] == form["step"]], form, outline.script)
     svg = to_svg(diagram_of(flow)) if with_diagram and flow and outline else None
-    return {"problems": problems, "steps": steps, "form": form, "svg": svg}
+    start_with = "a step" if not outline and lacks_steps(text) else None
+    return {"problems": problems, "steps": steps, "form": form, "svg": svg, "start_with": start_with}
 
 
 @dataclass
@@ -75,11 +80,12 @@ def _extent(outline: Outline, step: str, lines: _Lines) -> dict[str, Any]:
 def _problem(found: Diagnostic, file: str, lines: _Lines, steps: list[dict[str, Any]]) -> dict[str, Any]:
     said: dict[str, Any] = {"severity": found.severity, "message": found.message, "hint": found.hint, "step": None}
     if found.file != file or not found.line:
-        return said | {"where": f"{Path(found.file).name}, line {found.line}", "line": None, "start": None}
+        where = say("{0}, line {1}", Path(found.file).name, found.line) if found.line else Path(found.file).name
+        return said | {"where": where, "line": None, "start": None}
     start = lines.offset(found.line, found.column or 1)
     line, word = lines.at(start), lines.text[start : start + found.length]
     around = [each["id"] for each in steps if each["start"] <= start <= each["end"]]
-    said |= {"where": f"Line {line + 1}", "line": line, "column": start - lines.starts[line], "start": start}
+    said |= {"where": say("Line {0}", line + 1), "line": line, "column": start - lines.starts[line], "start": start}
     return said | {"length": found.length, "step": around[-1] if around else None, "fix": _fix(found, word)}
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,13 @@ class App:
         own.append(Route("/openapi.json", openapi))
         router = Router([*own, *runs_api.ROUTES, *chat_api.ROUTES, *routes], False, lifespan=self.lifespan)
         self.routes = router.routes
-        self._guard = Guard(router, service, users, PUBLIC)
+        self._guard_for = partial(Guard, router, users=users, public=PUBLIC)
+        self._guard = self._guard_for(service)
+
+    async def hand_over(self, service: Service) -> None:
+        """Another service takes the requests from now on, and the old one's runs are stopped."""
+        earlier, self.service, self._guard = self.service, service, self._guard_for(service)
+        await earlier.drain(0)
 
     @asynccontextmanager
     async def lifespan(self, _: Any = None) -> AsyncIterator[None]:

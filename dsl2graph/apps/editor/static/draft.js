@@ -5,6 +5,7 @@ const MERGE_MS = 1500;
 export class Draft {
   past = [];
   future = [];
+  #outside = []; // what other programs did to the file, each as {before, after}
   #last = {};
 
   constructor(text, version) {
@@ -21,23 +22,41 @@ export class Draft {
     return this.text !== this.saved;
   }
 
+  /** `seen` counts the outside changes that the text has in it. */
+  #moment(step) {
+    return { text: this.text, step, seen: this.#outside.length };
+  }
+
   /** Changes that follow closely from one `source` are undone together. `step` is the one chosen before. */
   change(text, step, source) {
     if (text === this.text) return;
     const goesOn = source && source === this.#last.source && Date.now() - this.#last.time < MERGE_MS;
-    if (!goesOn) this.past.push({ text: this.text, step });
+    if (!goesOn) this.past.push(this.#moment(step));
     this.#last = { source, time: Date.now() };
     this.future = [];
     this.text = text;
   }
 
-  /** Undo, or redo. It gives the step that was chosen then. */
-  travel(backwards, step) {
+  /** Another program has saved `file`, and `text` has its change. That is no edit of ours, so Undo never takes it back. */
+  follow(file, text) {
+    this.#outside.push({ before: this.saved, after: file.text });
+    this.savedAs(file.text, file.version);
+    this.text = text;
+  }
+
+  /** Undo, or redo. It gives the step that was chosen then. `merge` brings an older text up to date, or gives null. */
+  async travel(backwards, step, merge) {
     const [from, to] = backwards ? [this.past, this.future] : [this.future, this.past];
-    if (!from.length) return step;
-    to.push({ text: this.text, step });
-    const then = from.pop();
-    this.text = then.text;
+    const [now, then] = [this.#moment(step), from.at(-1)];
+    if (!then) return step;
+    let { text } = then;
+    for (const { before, after } of this.#outside.slice(then.seen)) {
+      text = await merge(before, text, after);
+      if (text === null || this.text !== now.text) return step;
+    }
+    from.pop();
+    to.push(now);
+    this.text = text;
     this.#last = {};
     return then.step;
   }

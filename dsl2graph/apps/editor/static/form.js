@@ -30,6 +30,8 @@ export function flush() {
   send?.();
 }
 
+export const hasUnsent = () => unsent !== null;
+
 /** The text has changed by other means, so every field must follow it. */
 export function forgetTyping() {
   if (built.has(typedIn)) built.get(typedIn).looks = "";

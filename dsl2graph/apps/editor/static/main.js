@@ -1,14 +1,20 @@
 // The page. The YAML is the only state: every edit gives new text, and the server says what that text means.
 
 import { signInFromAddress } from "./api.js";
+import { Backup } from "./backup.js";
 import { call } from "./calls.js";
 import * as code from "./code.js";
 import * as diagram from "./diagram.js";
-import { button, byId, counted, dialog, fill, h, notify } from "./dom.js";
+import { button, byId, dialog, fill, h, notify, worded } from "./dom.js";
 import { Draft } from "./draft.js";
+import * as entries from "./entries.js";
 import * as form from "./form.js";
+import { translate } from "./frame.js";
+import { mergeOrAsk, mergeQuietly } from "./merging.js";
 import "./splitter.js";
+import * as starting from "./starting.js";
 import * as trying from "./trying.js";
+import { say } from "./words.js";
 
 const PROBLEMS_LISTED = 100;
 
@@ -18,6 +24,8 @@ const file = await signInFromAddress().then(() => call("open")).catch((error) =>
   throw error;
 });
 const draft = new Draft(file.text, file.version);
+const backup = new Backup(file.path);
+const unapplied = new Set(); // edits from the forms that the text does not have yet
 
 let step = null;
 let mode = "edit";
@@ -44,6 +52,7 @@ function refresh() {
       if (answer.form) viewed.step = step = answer.form.step;
       form.show(answer.form);
       showChoice();
+      showSaved();
       scrolls = false;
     }
   })().finally(() => (viewing = null));
@@ -54,15 +63,16 @@ function showText() {
   code.showProblems(view.problems);
   showProblems();
   showDiagram();
+  starting.show(view.start_with);
   if (mode === "try") trying.refresh();
 }
 
 function showDiagram() {
   diagram.draw(run?.svg ?? view.svg);
   const isStale = !run && !view.form;
-  const stale = view.svg ? "This is the last diagram that worked." : "There is a diagram once the problems are fixed.";
+  const stale = view.svg ? say("This is the last diagram that worked.") : say("There is a diagram once the problems are fixed.");
   byId("banner").hidden = !run && !isStale;
-  byId("banner").textContent = run ? "Showing a run" : stale;
+  byId("banner").textContent = run ? say("Showing a run") : stale;
   byId("diagram").classList.toggle("stale", isStale);
   showChoice();
 }
@@ -74,7 +84,11 @@ function showChoice() {
 
 function showProblems() {
   const count = (severity) => view.problems.filter((each) => each.severity === severity).length;
-  const total = ["error", "warning"].filter(count).map((severity) => counted(count(severity), severity));
+  const [errors, warnings] = [count("error"), count("warning")];
+  const total = [
+    errors && (errors === 1 ? say("1 error") : say("{0} errors", errors)),
+    warnings && (warnings === 1 ? say("1 warning") : say("{0} warnings", warnings)),
+  ].filter(Boolean);
   const row = (problem) => {
     const goTo = () => {
       if (!byId("yaml").offsetParent) showPane("yaml");
@@ -85,7 +99,7 @@ function showProblems() {
     note.prepend(button(problem.where, goTo, ".link", { disabled: problem.start === null }));
     return note;
   };
-  const title = h(total.length ? "h2" : "h2.fine", { role: "status" }, total.join(" and ") || "No problems");
+  const title = h(total.length ? "h2" : "h2.fine", { role: "status" }, total.join(say(" and ")) || say("No problems"));
   fill(byId("problems"), title, view.problems.slice(0, PROBLEMS_LISTED).map(row));
 }
 
@@ -94,9 +108,18 @@ function showDraft() {
   code.setText(draft.text);
   byId("undo").disabled = !draft.past.length;
   byId("redo").disabled = !draft.future.length;
-  byId("save").classList.toggle("primary", draft.isChanged); // never disabled, since a form may have an entry to send
-  byId("saved").textContent = draft.isChanged ? "Unsaved changes" : "Saved";
-  document.title = `${draft.isChanged ? "• " : ""}${file.name} · dsl2graph`;
+  showSaved();
+}
+
+const isUnsaved = () => draft.isChanged || unapplied.size > 0 || form.hasUnsent() || entries.areLeft();
+
+function showSaved() {
+  const unsaved = isUnsaved();
+  byId("save").classList.toggle("primary", unsaved);
+  byId("saved").textContent = unsaved ? say("Unsaved changes") : draft.saved ? say("Saved") : "";
+  document.title = `${unsaved ? "• " : ""}${file.name} · dsl2graph`;
+  const { text, saved, version } = draft;
+  backup.keep(draft.isChanged || unapplied.size ? { text, saved, version, edits: [...unapplied] } : null);
 }
 
 function stepAtCaret() {
@@ -115,18 +138,40 @@ async function choose(chosen, entersForm) {
   if (entersForm && mode === "edit") form.focus();
 }
 
-/** Edits take turns, since each works on the text that the one before it gave. */
+/** Changes take turns, since each works on the text that the one before it gave. */
+function inTurn(work) {
+  const done = edits.then(work);
+  edits = done.catch(() => {});
+  return done;
+}
+
 function edit(change, source) {
-  const done = edits.then(async () => {
-    let text, result;
+  unapplied.add(change);
+  showSaved();
+  return inTurn(async () => {
+    for (const earlier of unapplied) {
+      if (earlier === change) break;
+      await apply(earlier).catch(() => {});
+    }
+    if (unapplied.has(change)) await apply(change, source);
+  }).then(refresh);
+}
+
+/** An entry that did not reach the server stays unapplied, and is sent again before the next edit or save. */
+async function apply(change, source) {
+  let text, result;
+  try {
     do result = await call("edit", { text: (text = draft.text), edit: change });
     while (text !== draft.text);
-    draft.change(result.text, step, source);
-    if (["add", "move", "rename", "delete"].includes(change.do)) [step, scrolls] = [result.step, true];
-    showDraft();
-  });
-  edits = done.catch(() => {});
-  return done.then(refresh);
+  } catch (error) {
+    if (error.status !== 0 || change.do !== "set") unapplied.delete(change);
+    showSaved();
+    throw error;
+  }
+  unapplied.delete(change);
+  draft.change(result.text, step, source);
+  if (["add", "move", "rename", "delete"].includes(change.do)) [step, scrolls] = [result.step, true];
+  showDraft();
 }
 
 async function settled() {
@@ -136,6 +181,10 @@ async function settled() {
 
 function replaceText(text) {
   draft.change(text, step);
+  return showNewText();
+}
+
+function showNewText() {
   form.forgetTyping();
   showDraft();
   return refresh();
@@ -146,43 +195,101 @@ function fix(problem) {
 }
 
 async function travel(backwards) {
-  await settled();
-  [step, scrolls] = [draft.travel(backwards, step), true];
-  await replaceText(draft.text);
+  form.flush();
+  await inTurn(async () => {
+    [step, scrolls] = [await draft.travel(backwards, step, mergeOrAsk), true];
+    showDraft();
+  });
+  await showNewText();
+}
+
+function sendEntries() {
+  form.flush();
+  entries.submit();
 }
 
 async function save() {
-  form.flush();
-  const done = edits.then(async () => {
-    const { text, version } = draft;
+  sendEntries();
+  const before = [...unapplied];
+  await inTurn(async () => {
+    for (const change of before) if (unapplied.has(change)) await apply(change);
+    let isMerged = false;
+    while (!(await write())) {
+      if (!(isMerged = await followFile(mergeOrAsk))) return;
+    }
+    if (entries.areLeft()) notify(say("A field has no name of its own yet, so it was not saved."));
+    else if (isMerged) notify(say("Saved, together with another program's changes."));
+    refresh();
+  }).catch((error) => notify(error.message));
+}
+
+/** False if another program has changed the file. */
+async function write() {
+  const { text, version } = draft;
+  try {
     draft.savedAs(text, await call("save", { text, version }));
-    showDraft();
-  });
-  edits = done.catch(() => {});
-  await done.catch((error) => (error.status === 409 ? offerReload(error) : notify(error.message)));
+  } catch (error) {
+    if (error.status === 409) return false;
+    throw error;
+  }
+  showDraft();
+  return true;
 }
 
-function offerReload(error) {
-  const title = "The file has changed";
-  if (document.querySelector(`dialog[aria-label="${title}"]`)) return; // Ctrl+S still works under it
-  const advice = "You can load that version. Undo then brings yours back, and saving it replaces the other.";
-  const href = URL.createObjectURL(new Blob([draft.text]));
-  const download = button("Download mine", () => h("a", { href, download: file.name }).click());
-  const body = [h("p", {}, error.message), h("p", {}, advice)];
-  dialog(title, body, "Load the other version", async () => load(await call("open")), [download]);
-}
-
-function load({ text, version }) {
-  draft.savedAs(text, version);
-  return replaceText(text);
-}
-
-/** With nothing to lose, follow what another program has saved. */
-async function followFile() {
-  await settled();
-  const known = draft.version;
+/** Take in what another program has saved. False if `merge` gave up. */
+async function followFile(merge) {
   const now = await call("open");
-  if (now.version !== known && draft.version === known && !draft.isChanged) await load(now);
+  if (now.version === draft.version) return true;
+  if (!now.text) {
+    draft.savedAs("", now.version); // it is gone or emptied, so the page has the only copy
+  } else {
+    let mine, text;
+    do text = await merge(draft.saved, (mine = draft.text), now.text);
+    while (text !== null && mine !== draft.text);
+    if (text === null) return false;
+    draft.follow(now, text);
+  }
+  showNewText();
+  return true;
+}
+
+/** An overlap waits for the next save, and so does a failure. */
+function followQuietly() {
+  form.flush();
+  return inTurn(() => followFile(mergeQuietly)).catch(() => {});
+}
+
+/** `template` is null for a blank workflow. */
+async function begin(template) {
+  if (!template) {
+    step = "first_step";
+    await replaceText(await call("blank", { text: draft.text }));
+    return form.focus();
+  }
+  const { text, notes } = await call("copy", { template });
+  const comments = draft.text.trim() && `${draft.text.trimEnd()}\n`;
+  await replaceText(comments + text);
+  await save();
+  if (notes.length) dialog(say("The template is copied"), notes.map((each) => h("p", {}, worded(each))), say("OK"), () => {}, [], null);
+}
+
+/** Bring back what an earlier visit left unsaved. Undo gives the saved text. */
+async function restore({ text, saved, version, edits: left }) {
+  draft.savedAs((draft.text = saved), version);
+  draft.change(text, step);
+  await Promise.allSettled(left.map((change) => edit(change)));
+  await followQuietly();
+  showDraft();
+  if (draft.isChanged) notify(say("Your unsaved changes are back."), { label: say("Discard them"), run: discard });
+}
+
+function discard() {
+  return inTurn(async () => {
+    const now = await call("open");
+    draft.change(draft.saved, step);
+    if (now.version !== draft.version) draft.follow(now, now.text);
+    showNewText();
+  });
 }
 
 function press(group, key, value) {
@@ -218,7 +325,7 @@ const followAddress = () => setMode(location.hash.startsWith("#/runs") ? "try" :
 function onkey(event) {
   const key = (event.ctrlKey || event.metaKey) && !event.altKey && event.key.toLowerCase();
   const hasOwnUndo = event.target.closest("dialog, #trying");
-  if (key === "s") save();
+  if (key === "s") document.querySelector(".overlap") || save();
   else if ((key === "z" || key === "y") && !hasOwnUndo) travel(key === "z" && !event.shiftKey);
   else return;
   event.preventDefault();
@@ -236,6 +343,8 @@ code.watch({
 diagram.watch(choose);
 form.connect({ edit, choose, fix, undo: () => travel(true), words: file.words });
 trying.connect({ text: () => draft.text, showRun });
+starting.connect({ begin });
+translate();
 byId("file").textContent = file.name;
 byId("undo").onclick = () => travel(true);
 byId("redo").onclick = () => travel(false);
@@ -243,9 +352,13 @@ byId("save").onclick = save;
 for (const each of byId("shows").children) each.onclick = () => showPane(each.dataset.shows);
 for (const each of byId("modes").children) each.onclick = () => setMode(each.dataset.mode);
 addEventListener("keydown", onkey);
-addEventListener("focus", () => followFile().catch(() => {})); // a save will say what is wrong
-addEventListener("beforeunload", (event) => draft.isChanged && event.preventDefault());
+addEventListener("focus", followQuietly);
+for (const name of ["input", "change", "click"]) byId("form").addEventListener(name, showSaved);
+addEventListener("beforeunload", (event) => (form.flush(), isUnsaved() && event.preventDefault()));
+addEventListener("pagehide", () => (sendEntries(), showSaved()));
 addEventListener("hashchange", followAddress);
-showDraft();
+const unsavedWork = backup.read();
+if (unsavedWork) await restore(unsavedWork);
+else showDraft();
 await refresh();
 if (location.hash) await followAddress();

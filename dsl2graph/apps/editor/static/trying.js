@@ -7,6 +7,7 @@ import { toJson } from "./json.js";
 import { runView } from "./run.js";
 import { runList } from "./runs.js";
 import { entryForm } from "./values.js";
+import { say } from "./words.js";
 
 const RUNS_LISTED = 30;
 const panel = byId("trying");
@@ -15,6 +16,7 @@ let page; // {text, showRun}
 let visit = new AbortController(); // ends what the panel's last view was following
 let inputs = { looks: "", read: () => ({}) };
 let wantsOffline = null;
+let wantsReuse = false;
 let lastAddress = "#/runs";
 
 export const connect = (given) => (page = given);
@@ -56,27 +58,30 @@ async function showStart() {
   const hadFocus = panel.contains(document.activeElement);
   fill(
     panel,
-    h("h2", {}, "Try the workflow"),
-    offer.can_run ? startForm(offer) : note("error", offer.error ?? "Fix the errors first. Then the workflow can run."),
+    h("h2", {}, say("Try the workflow")),
+    offer.can_run ? startForm(offer) : note("error", offer.error ?? say("Fix the errors first. Then the workflow can run.")),
     workflow && [
-      runList({ workflow, status: "waiting", limit: 500 }, signal, (rows) => rows.length > 0 && [h("h3", {}, "Waiting runs"), rows]),
+      runList({ workflow, status: "waiting", limit: 500 }, signal, (rows) => rows.length > 0 && [h("h3", {}, say("Waiting runs")), rows]),
       runList({ workflow, limit: RUNS_LISTED }, signal, (rows, runs) => {
         const others = rows.filter((_, index) => runs[index].status !== "waiting");
-        return others.length > 0 && [h("h3", {}, "Earlier runs"), others];
+        return others.length > 0 && [h("h3", {}, say("Earlier runs")), others];
       }),
     ],
   );
   if (hadFocus) panel.querySelector("textarea, input, select, button")?.focus();
 }
 
-function startForm({ inputs: schema, uses_model, no_real_model, acting }) {
+function startForm({ inputs: schema, uses_model, no_real_model, acting, reusable }) {
   const looks = toJson(schema);
   if (inputs.looks !== looks) inputs = { looks, ...entryForm(schema) }; // otherwise the entries stay for the next try
   const isOffline = () => uses_model && (Boolean(no_real_model) || (wantsOffline ?? true));
   const [consent, effects, group] = [h("input", { type: "checkbox", required: true }), h(""), newId()];
+  const earlierRun = () => reusable[isOffline() ? "simulated" : "real"];
+  const reuse = reuseBox();
   const announce = () => {
-    const asked = h("span", {}, worded(`Let made-up answers drive ${names(acting)}. Tools are not simulated: they act for real.`));
-    const told = note("warning", `This run can act for real, with ${names(acting)}.`);
+    reuse.hidden = !earlierRun();
+    const asked = h("span", {}, worded(say("Let made-up answers drive {0}. Tools are not simulated: they act for real.", names(acting))));
+    const told = note("warning", say("This run can act for real, with {0}.", names(acting)));
     fill(effects, acting.length > 0 && (isOffline() ? h("label.check.problem.warning", {}, consent, asked) : told));
   };
   const model = (offline, name, help, disabled) => {
@@ -87,7 +92,8 @@ function startForm({ inputs: schema, uses_model, no_real_model, acting }) {
   announce();
   const start = async () => {
     const allowed = consent.checked ? acting : [];
-    const run = await call("start", { text: page.text(), inputs: inputs.read(), offline: isOffline(), allowed });
+    const given = { text: page.text(), inputs: inputs.read(), offline: isOffline(), allowed };
+    const run = await call("start", { ...given, reuse: wantsReuse ? earlierRun() : undefined });
     location.hash = `#/runs/${run}`;
   };
   return actionForm(
@@ -97,21 +103,28 @@ function startForm({ inputs: schema, uses_model, no_real_model, acting }) {
     uses_model &&
       h(
         ".field.stack",
-        { role: "radiogroup", "aria-label": "Model" },
-        model(true, "Simulated answers", "Made up offline, at no cost.", false),
-        model(false, "Real model", no_real_model ?? "Prompts are sent to your model.", Boolean(no_real_model)),
+        { role: "radiogroup", "aria-label": say("Model") },
+        model(true, say("Simulated answers"), say("Made up offline, at no cost."), false),
+        model(false, say("Real model"), no_real_model ?? say("Prompts are sent to your model."), Boolean(no_real_model)),
       ),
+    reuse,
     effects,
-    h("button.primary.wide", {}, "Run"),
+    h("button.primary.wide", {}, say("Run")),
   );
+}
+
+function reuseBox() {
+  const box = h("input", { type: "checkbox", checked: wantsReuse, onchange: () => (wantsReuse = box.checked) });
+  const help = say("Only what has changed is asked again. Side effects that the last run had, such as a payment or a message, are not repeated.");
+  return h(".field", {}, h("label.option", {}, box, h("span", {}, h("b", {}, say("Reuse the last run's answers")), h("span.help", {}, help))));
 }
 
 async function showRun(id) {
   const signal = newVisit();
   const acting = await call("acting", { run: id }).catch(() => []); // the run's view says what is wrong
   if (signal.aborted) return;
-  const back = button("‹ New run and earlier runs", () => (location.hash = "#/runs"), ".link");
-  const caution = acting.length > 0 && `If the run goes on, made-up answers can drive ${names(acting)} for real.`;
+  const back = button(say("‹ New run and earlier runs"), () => (location.hash = "#/runs"), ".link");
+  const caution = acting.length > 0 && say("If the run goes on, made-up answers can drive {0} for real.", names(acting));
   fill(panel, back, runView(id, signal, { onpicture: (svg) => page.showRun({ svg }), caution }));
   panel.scrollTop = 0;
   back.focus({ preventScroll: true });

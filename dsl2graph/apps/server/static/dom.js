@@ -94,7 +94,7 @@ export function dialog(title, body, label, submit, otherButtons = [], refusal = 
       failure.hidden = confirm.disabled = false;
     }
   }
-  const buttons = h(".buttons", {}, button(refusal, () => box.close()), otherButtons, confirm);
+  const buttons = h(".buttons", {}, refusal && button(refusal, () => box.close()), otherButtons, confirm);
   const form = h("form", { onsubmit }, h("h2", {}, title), body, failure, buttons);
   const box = h("dialog", { "aria-label": title, onclose: () => box.remove() }, form);
   document.body.append(box);

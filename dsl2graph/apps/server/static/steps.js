@@ -58,6 +58,7 @@ function row(event, open) {
     status !== "completed" && say(STATUSES[status] ?? "Stopped"),
     event.by && say("answered by {0}", event.by),
     event.tries > 1 && say("{0} tries", event.tries),
+    event.reused > 0 && say("calls reused: {0}", event.reused),
     tokens && say("{0} tokens", tokens.input + tokens.output),
     costOf(event.usage),
     (status === "completed" || status === "failed") && lasting(event.duration),

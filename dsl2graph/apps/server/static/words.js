@@ -98,6 +98,7 @@ const CHINESE = {
   "Waiting for {0}": "等待 {0} 回答",
   "the staff": "工作人员",
   "{0} tokens": "{0} 个 token",
+  "calls reused: {0}": "复用 {0} 次调用",
   "{0} tries": "尝试 {0} 次",
   "answered by {0}": "由 {0} 回答",
   "answered on {0}": "回答于 {0}",

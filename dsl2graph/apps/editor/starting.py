@@ -1,0 +1,77 @@
+"""What a file with no steps can become: a blank workflow, or a copy of a template."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsl2graph.apps.editor.script import NotYaml, Script
+from dsl2graph.apps.editor.words import say
+from dsl2graph.apps.templates import GITIGNORE, Template, write_new
+from dsl2graph.core.settings import FILE_NAME, settings_file
+
+
+@dataclass(frozen=True)
+class Copy:
+    text: str
+    modules: list[str]  # with tools that the project's settings do not name
+    notes: list[str]  # for the person: what was written, and what is left to do
+
+
+def is_empty(text: str) -> bool:
+    """It has nothing but comments."""
+    return all(line.strip() in ("", "---") or line.lstrip().startswith("#") for line in text.split("\n"))
+
+
+def lacks_steps(text: str) -> bool:
+    if is_empty(text):
+        return True
+    with suppress(NotYaml):
+        keys = Script(text).root.value
+        return isinstance(keys, dict) and not any(keys.get(key) for key in ("nodes", "steps"))
+    return False
+
+
+def with_first_step(text: str, path: Path) -> str:
+    """Whatever the text has stays."""
+    text += "\n" if text and not text.endswith("\n") else ""
+    if is_empty(text):
+        start = '{"name": "new"}' if path.suffix == ".json" else "name: new"
+        script = Script(f"{text}{start}\n").set(("name",), path.stem)
+    else:
+        script = Script(text)
+    key = "steps" if "steps" in script.root.value else "nodes"
+    return script.set((key,), [{"id": "first_step", "name": say("First step"), "prompt": ""}]).text
+
+
+def copy_template(name: str, path: Path) -> Copy:
+    """Writes the files that go with the template, beside `path`. One that is there already is left as it is."""
+    template, folder = Template.named(name), path.parent
+    files = dict(template.files)
+    text = files.pop(f"{name}.yaml").decode().replace("\r\n", "\n")
+    scenarios = files.pop(f"{name}.test.yml")
+    files[f"{path.stem}.test.yml"] = scenarios.replace(f"{name}.yaml".encode(), path.name.encode())
+    has_settings = bool(settings_file(folder)) or os.path.lexists(folder / FILE_NAME)
+    if not has_settings:
+        files[FILE_NAME] = template.settings
+    if not has_settings and not os.path.lexists(folder / ".gitignore"):
+        files[".gitignore"] = GITIGNORE
+    kept = [each for each in files if os.path.lexists(folder / each)]
+    written = {each: content for each, content in files.items() if each not in kept}
+    write_new(folder, written)
+
+    notes = [say("Written beside the workflow: {0}.", _listed(list(written)))] if written else []
+    if kept:
+        notes.append(say("Already there, and left unchanged: {0}.", _listed(kept)))
+    modules = [str(folder / module) for module in template.modules if has_settings]
+    if modules:
+        advice = say("Add {0} to `tools` in `{1}`, so that it is found next time.", _listed(modules), FILE_NAME)
+        notes.append(advice)
+    if has_settings and template.channel_settings:
+        lines = template.channel_settings.splitlines()
+        notes.append(say("Add {0} under `[tool.dsl2graph]` in `{1}`.", _listed(lines), FILE_NAME))
+    return Copy(text, modules, notes)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

@@ -1,0 +1,77 @@
+"""The shipped workflows, as the files that a copy of one needs."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsl2graph.errors import InputError, suggest
+from dsl2graph.flow.steps import Flow, Human
+from dsl2graph.workflow import read
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has the shipped workflows inside the package, and a checkout has them beside it.
+TEMPLATES = _PACKAGE / "workflows" if (_PACKAGE / "workflows").is_dir() else _PACKAGE.parent / "workflows"
+
+GITIGNORE = b"# Keys\n.env\n"
+_SETTINGS = """\
+# Settings for the workflows in this folder, which is also the workspace of the file tools.
+[tool.dsl2graph]
+tools = [{tools}]
+{channels}"""
+
+
+@dataclass(frozen=True)
+class Template:
+    flow: Flow
+    files: dict[str, bytes]  # by their paths in a project: the workflow, its scenarios, its data and its tools
+
+    @classmethod
+    def named(cls, name: str) -> "Template":
+        if name not in (names := _names()):
+            raise InputError(f"there is no template `{name}`; {suggest(name, names) or '`dsl2graph new` lists them'}")
+        sources = [file for part in ("", "data", "tools") for file in sorted((TEMPLATES / part).glob(f"{name}.*"))]
+        sources += sorted(file for file in (TEMPLATES / "data" / name).rglob("*") if file.is_file())
+        files = {source.relative_to(TEMPLATES).as_posix(): source.read_bytes() for source in sources}
+        return cls(read(TEMPLATES / f"{name}.yaml").flow, files)
+
+    @property
+    def modules(self) -> list[str]:
+        return [path for path in self.files if path.endswith(".py")]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """For each channel that it notifies, the environment variable with the channel's address."""
+        notified = [channel for step in self.flow.body.all_steps if isinstance(step, Human) for channel in step.notify]
+        return {channel: f"{channel.upper()}_URL" for channel in notified}
+
+    @property
+    def channel_settings(self) -> str:
+        return "".join(f'channels.{channel} = "${{{variable}}}"\n' for channel, variable in self.variables.items())
+
+    @property
+    def settings(self) -> bytes:
+        """For a folder that has none."""
+        tools = ", ".join(f'"{module}"' for module in self.modules)
+        return _SETTINGS.format(tools=tools, channels=self.channel_settings).encode()
+
+
+def descriptions() -> dict[str, str]:
+    return {name: read(TEMPLATES / f"{name}.yaml").description for name in _names()}
+
+
+def write_new(folder: Path, files: dict[str, bytes]) -> None:
+    """Nothing is written if any of the files is there already."""
+    if taken := [f"`{folder / path}`" for path in files if os.path.lexists(folder / path)]:
+        raise InputError(f"this would overwrite {', '.join(taken)}, so nothing was written; name another folder")
+    try:
+        for path in files:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        for path, content in files.items():
+            with open(folder / path, "xb") as file:
+                file.write(content)
+    except OSError as error:
+        raise InputError(f"cannot make `{error.filename or folder}`: {error.strerror}") from None
+
+
+def _names() -> list[str]:
+    return sorted(file.stem for file in TEMPLATES.glob("*.yaml"))
