@@ -100,7 +100,8 @@ def test_a_save_merges_what_does_not_overlap_and_asks_about_the_rest(open_page):
     page = open_page("t", TEXT)
     yaml(page).fill(TEXT.replace("First", "Mine"))
     change_file(page, "Second", "Theirs")
-    assert save(page) == (both := TEXT.replace("First", "Mine").replace("Second", "Theirs"))
+    both = TEXT.replace("First", "Mine").replace("Second", "Theirs")
+    assert save(page) == both
 
     yaml(page).fill(both.replace("Mine", "Ours").replace("name: t", "name: u"))
     page.path.write_text(theirs := both.replace("Mine", "Other") + "# The end\n")
@@ -159,7 +160,7 @@ def test_closing_asks_first_and_the_next_tab_has_the_work(open_page):
 
 
 def test_an_entry_that_is_not_in_the_text_yet_is_unsaved(open_page):
-    page = open_page("t", TEXT)
+    page = open_page("t", TEXT + "  - {id: route, switch: steps.two.output, cases: {a: end}}\n")
     press(page, "+ Add an input")
     control(page, "Note").fill("Who it is for")
     press(page, "Save")
@@ -167,7 +168,8 @@ def test_an_entry_that_is_not_in_the_text_yet_is_unsaved(open_page):
     expect(page.locator("#saved")).to_have_text("Unsaved changes")
     control(page, "Name").fill("reader")
     assert "Who it is for" in save(page)
-    page.locator("#form form input").first.fill("summary")
+    choose(page, "route")
+    page.locator("#form form input:visible").first.fill("summary")
     expect(page.locator("#saved")).to_have_text("Unsaved changes")
     assert "summary" in save(page)
 

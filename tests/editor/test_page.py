@@ -23,7 +23,7 @@ def open_page(browser, serve):
         page.on("pageerror", faults.append)
         page.on("request", lambda request: f"127.0.0.1:{editor.port}/" in request.url or faults.append(request.url))
         page.goto(editor.url)
-        expect(page.locator("#problems h2")).to_be_visible()
+        expect(page.locator("#problems h2")).to_be_attached()
         page.path = editor.file.path
         return page
 
