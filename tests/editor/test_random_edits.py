@@ -351,7 +351,8 @@ def test_a_form_shows_what_was_entered(texts):
             try:
                 text, step = edit(text, "set", step=step, path=field["path"], control=field["control"], value=entry)
             except InputError as refusal:
-                assert "already called" in str(refusal) or (str(refusal) == SHARED and "&" in text)
+                is_bad_name = re.search("already called|cannot be used as a name", str(refusal))
+                assert is_bad_name or (str(refusal) == SHARED and "&" in text)
                 continue
             tried[field["control"]] += 1
             is_driver = field["control"] == "driver"

@@ -78,7 +78,8 @@ def fitted(text: str, schema: Schema) -> Any:
         with suppress(Mismatch):
             return conform(text, {"type": kind})
     if kind == "array" and not isinstance(data(text), list):
-        return [fitted(item, schema.get("items") or {"type": "string"}) for item in _filled(_COMMAS.split(text))]
+        items, parts = schema.get("items", {}), _filled(_COMMAS.split(text))
+        return parts if main_type(items) in (None, "array") else [fitted(part, items) for part in parts]
     return data(text)
 
 
