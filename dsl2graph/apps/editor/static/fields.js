@@ -31,7 +31,7 @@ function contents(row, scope) {
   }
   if (row.kind !== "array") return null;
   const [item, more] = [(row.item ??= blank("")), h(".stack")];
-  const redraw = () => fill(more, contents(item, scope), limits(item, scope));
+  const redraw = () => fill(more, contents(item, scope), folded(item, false, limits(item, scope)));
   redraw();
   return [beside(say("Items"), kindMenu(item, scope, redraw, { "aria-label": say("Kind of each item") }, true)), more];
 }
@@ -44,7 +44,7 @@ function limits(row, scope) {
 
 function defaultOf(row, scope) {
   const label = say("Default");
-  if (row.kind !== "boolean") return entry(row, "default", label, scope, { array: say("Such as: Ann, Bob"), date: "2026-08-14" }[row.kind]);
+  if (row.kind !== "boolean") return entry(row, "default", label, scope, { array: say("Such as: Ann, Bob"), date: say("Such as: 2026-08-14") }[row.kind]);
   const options = including([option("", say("None")), option("true", say("Yes")), option("false", say("No"))], row.default);
   return beside(label, menu(options, row.default, (value) => ((row.default = value), scope.send(true)), { "aria-label": label }));
 }
@@ -52,7 +52,7 @@ function defaultOf(row, scope) {
 /** Rarer settings, folded away unless one is in use. */
 function folded(row, inUse, ...controls) {
   const open = Boolean(inUse || row.minimum || row.maximum || row.pattern);
-  return controls.some(Boolean) && h("details", { open }, h("summary.help", {}, say("Rules")), h(".stack", {}, controls));
+  return controls.some(Boolean) && h("details", { open }, h("summary.help", {}, say(row.name === undefined ? "Limits" : "Rules")), h(".stack", {}, controls));
 }
 
 function fieldCard(row, rows, scope) {
