@@ -127,26 +127,42 @@ def unset_outputs(subject: Subject) -> Iterator[Problem]:
     keys = [read.key for name, read in reads.items() if read and not (flow.is_chat and name == REPLY)]
     at_end = paths.at_end.get(flow.body)
     keys = [key for key in keys if key in flow.variables and any(paths.reaching(at_end, key, "unset"))]
-    for step in [step for step in flow.body.steps if keys and not step.has_output and step in paths.before]:
+    setting = {key: _nodes_that_may_set(flow.body, key) for key in keys}
+    for step in [step for step in flow.body.steps if not step.has_output and step in paths.before]:
         open_keys = {key for key in keys if not any(paths.reaching(paths.before[step], key, "stored", "given"))}
-        routes = _routes(flow.body, step, step) if open_keys else {}
-        sets = {label: open_keys & set().union(*map(written_keys, route)) for label, route in routes.items()}
-        for label in [label for label in routes if _is_meant_as_a_route(step, label, routes)]:
-            for key in sorted(open_keys - sets[label]):
-                siblings = [other for other in routes if key in sets[other]]
-                has_its_own = len(siblings) == 1 and sets[label] - sets[siblings[0]]
-                if siblings and not has_its_own:
+        sets = {label: {key for key in open_keys if to in setting[key]} for label, to in _outcomes(step).items()}
+        for label, own in sets.items():
+            for key in sorted(open_keys - own):
+                siblings = [other for other in sets.values() if key in other]
+                is_alternative = len(siblings) == 1 and own - siblings[0]  # each gives an output of its own
+                if siblings and not is_alternative and _is_a_route(flow.body, step, label):
                     message = f"the `{label}` arm of `{step.id}` leaves the output `{key}` unset"
                     hint = f"give a step there `store_to: {key}`, or make the output `{{{{ {key} | default(null) }}}}`"
-                    place = step.places.get(label) or step.at("id")
-                    yield warning("unset-output", place, message, hint)
+                    yield warning("unset-output", step.places.get(label) or step.at("id"), message, hint)
 
 
-def _is_meant_as_a_route(step: Step, label: str, routes: dict[str, list[Step]]) -> bool:
+def _nodes_that_may_set(body: Body, key: str) -> set[str]:
+    """Those that set it, and those that lead to one."""
+    sources = defaultdict(list)
+    for step in body.steps:
+        for target in step.links.values():
+            sources[target].append(step)
+    writers = [step for step in body.steps if key in written_keys(step)]
+    return {step.node for step in _reached(writers, lambda step: sources[step.node])}
+
+
+def _is_a_route(body: Body, test: Step, label: str) -> bool:
     """A condition's arm with no step of its own only skips or stops, as does a default that is not written."""
-    if isinstance(step, Switch):
-        return label != DEFAULT or step.has_default
-    return bool(set(routes[label]).difference(*(route for other, route in routes.items() if other != label)))
+    if isinstance(test, Switch):
+        return label != DEFAULT or test.has_default
+    if test.links[label] not in body.by_node:
+        return False
+    routes = _routes(body, test, test)
+    return bool(set(routes.pop(label)).difference(*routes.values()))
+
+
+def _outcomes(test: Step) -> dict[str, str]:
+    return {label: target for label, target in test.links.items() if label not in FAILURES}
 
 
 def _routes(body: Body, test: Step, stop: Step) -> dict[str, list[Step]]:
@@ -155,14 +171,16 @@ def _routes(body: Body, test: Step, stop: Step) -> dict[str, list[Step]]:
     def steps(nodes: Iterable[str]) -> list[Step]:
         return [step for node in nodes if (step := body.by_node.get(node)) and step is not stop]
 
-    outcomes = {label: target for label, target in test.links.items() if label not in FAILURES}
-    return {label: _reached(steps([to]), lambda step: steps(step.links.values())) for label, to in outcomes.items()}
+    outcomes = _outcomes(test).items()
+    return {label: _reached(steps([to]), lambda step: steps(step.links.values())) for label, to in outcomes}
 
 
 def _reached(starts: list[Step], onward: Callable[[Step], list[Step]]) -> list[Step]:
     """The nearest first."""
     found, seen = list(dict.fromkeys(starts)), set(starts)
     for step in found:  # the loop adds to this list
-        found += (new := [each for each in dict.fromkeys(onward(step)) if each not in seen])
-        seen.update(new)
+        for each in onward(step):
+            if each not in seen:
+                found.append(each)
+                seen.add(each)
     return found

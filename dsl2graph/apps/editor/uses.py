@@ -86,19 +86,25 @@ def _rewritten(text: str, mode: Mode, old: str, new: str, step: str | None, is_m
     for word in reversed(list(re.finditer(rf"(?<!\w){re.escape(old)}(?!\w)", text))):
         before, after = text[: word.start()], text[word.end() :]
         probed = _reads(before + PROBE + after, mode) or ()
+        if _as_if(probed, old) != _as_if(_reads(text, mode) or (), old):  # the template binds that word itself
+            continue
         reads = [read for read in probed if PROBE in read.words]
         if not reads and _FIELD_AS_TEXT.search(before):
             reads = [replace(read, path=(*read.path, *end)) for read in probed for end in [(PROBE,), (ITEM, PROBE)]]
         if any(is_meant(step, read) for read in reads):
-            wanted = [tuple(new if part == PROBE else part for part in read.words) for read in probed]
             fitting = (
                 each + after
                 for each in _spellings(before, new)
-                if [read.words for read in _reads(each + after, mode) or ()] == wanted
+                if _as_if(_reads(each + after, mode) or (), new) == _as_if(probed, new)
             )
             if not (text := next(fitting, "")):
                 raise InputError(say("`{0}` cannot be used as a name here. Choose another.", new))
     return text
+
+
+def _as_if(reads: tuple[Read, ...], name: str) -> list[list[str | None]]:
+    """What is read, with the name in place of the probe."""
+    return [[part and part.replace(PROBE, name) for part in (read.key, *read.path)] for read in reads]
 
 
 def _spellings(before: str, name: str) -> list[str]:
