@@ -77,8 +77,8 @@ class _Edits(Arranger):
             if value.strip() and value.strip() not in (old or {}):
                 self.script = self.script.set((*place, value.strip()), [] if path == ("cases",) else "")
         elif (new := controls.written(control, value, old)) is not None:
-            if path == ("inputs",):
-                self._place_early(place, new)
+            if path == ("inputs",) and old is None:
+                self.script = self.outline.with_workflow_key("inputs", new)
             self.script = self.script.set(place, new)
             if path == ("tool",):
                 self._keep_parameters(step, new)
@@ -168,12 +168,6 @@ class _Edits(Arranger):
     def _refuse_if_steps_are_written_in(self, arm: Path) -> None:
         if any(each.in_place and each.arm == arm for each in self.outline.mentions):
             raise InputError(say("Steps are written here. Delete or move them first."))
-
-    def _place_early(self, place: Path, value: Any) -> None:
-        """A new `inputs` goes above the steps."""
-        keys = list(self.script.root.value)
-        if place[0] not in keys:
-            self.script = self.script.insert(place, value, ["", *keys][keys.index(self.outline.top[0])])
 
     def _drive(self, step: str, old: str, new: str) -> None:
         path = self.outline.key_path(step, old)

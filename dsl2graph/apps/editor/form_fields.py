@@ -23,7 +23,8 @@ _TESTS = "condition", "while", "until"
 class Fields:
     """A field's `path` starts with a key of the step, or of the workflow where `step` is None.
 
-    Its `offers` are values that one press enters, in a box that also takes any other.
+    Its `offers` are values that one press enters, in a box that also takes any other. A box that `is_plain` takes
+    no templates.
     """
 
     def __init__(
@@ -76,7 +77,8 @@ class Fields:
         for key, own in keys_in(schema).items():
             offers = {"offers": options_of(self.models)} if key in ("name", "fallback") else {}
             group = {} if key == "name" else {"group": say("Model options")}
-            yield from (each | offers | group for each in self.of_key((*path, key), own, "model"))
+            fields = self.of_key((*path, key), own, "model")
+            yield from (each | offers | group | {"is_plain": True} for each in fields)
 
     def _examples(self, path: Path) -> Iterator[Field]:
         examples = self.value(path)

@@ -22,8 +22,9 @@ def keys_of(kind: str) -> dict[str, Schema]:
 
 
 def keys_of_agent() -> dict[str, Schema]:
+    """With the model last, since most agents use the usual one."""
     [mapping] = [each for each in shapes(language()["properties"]["agents"]) if each.get("type") == "object"]
-    return in_form_order(keys_in(mapping["additionalProperties"]))
+    return dict(sorted(keys_in(mapping["additionalProperties"]).items(), key=lambda each: each[0] == "model"))
 
 
 def keys_in(schema: Schema) -> dict[str, Schema]:

@@ -24,9 +24,10 @@ class StepFields(Fields):
         return str(self.outline.draft(str(self.step)).kind)
 
     def all(self) -> Iterator[Field]:
-        for key, schema in keys_of(self.kind).items():
+        keys = keys_of(self.kind)
+        for key in sorted(keys, key=lambda key: self._section(key) == say("More options")):
             if self.value((key,)) is not None or self._applies(key):
-                yield from in_section(self._section(key), self._fields(key, schema))
+                yield from in_section(self._section(key), self._fields(key, keys[key]))
 
     def _section(self, key: str) -> str | None:
         order = list(labels.KEYS)

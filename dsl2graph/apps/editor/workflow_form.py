@@ -8,7 +8,7 @@ from dsl2graph.apps.editor import controls, labels
 from dsl2graph.apps.editor.agent_edits import agent_names
 from dsl2graph.apps.editor.cron_choices import menus_for
 from dsl2graph.apps.editor.form_fields import Field, Fields, in_section, options_of
-from dsl2graph.apps.editor.form_keys import keys_in, keys_of_agent, language
+from dsl2graph.apps.editor.form_keys import in_form_order, keys_in, keys_of_agent, language
 from dsl2graph.apps.editor.words import say
 from dsl2graph.core.chat import REPLY
 from dsl2graph.core.values import Schema, to_text
@@ -28,7 +28,8 @@ class WorkflowFields(Fields):
         keys = {key: schema for key, schema in keys_in(language()).items() if key not in _FIRST}
         yield from in_section(say("Chat"), self._chat(keys.pop("chat")))
         yield from in_section(say("Schedule"), self._schedule(keys.pop("schedule")))
-        yield from in_section(say("Model and limits"), self.of_key(("settings",), keys.pop("settings"), "root"))
+        for key, schema in in_form_order(keys_in(keys.pop("settings"))).items():
+            yield from in_section(say("Model and limits"), self.of_key(("settings", key), schema, "settings"))
         del keys["agents"]
         yield from self._agents()
         for key, schema in keys.items():
