@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dsl2graph.apps.editor import controls, labels
+from dsl2graph.apps.editor import controls, labels, nested_keys
 from dsl2graph.apps.editor.approvals import approval_of, move_approval, past_the_test
 from dsl2graph.apps.editor.naming import with_uses_following
 from dsl2graph.apps.editor.outline import Outline
@@ -55,6 +55,9 @@ class _Edits(Arranger):
         self.tools = tools
 
     def on_set(self, step: str | None, path: Path, control: str, value: Any) -> str | None:
+        if nested_keys.is_nested(path):
+            self.script = nested_keys.entered(self.outline, step, path, control, value)
+            return step
         place = self.outline.place(step, path)
         old = self.script.get(place)
         if old is not None and value == controls.shown(control, old) and control not in ("another", "driver"):
@@ -74,11 +77,13 @@ class _Edits(Arranger):
             if value.strip() and value.strip() not in (old or {}):
                 self.script = self.script.set((*place, value.strip()), [] if path == ("cases",) else "")
         elif (new := controls.written(control, value, old)) is not None:
-            if path == ("inputs",):
-                self._place_early(place, new)
+            if path == ("inputs",) and old is None:
+                self.script = self.outline.with_workflow_key("inputs", new)
             self.script = self.script.set(place, new)
             if path == ("tool",):
                 self._keep_parameters(step, new)
+            if path == ("prompt_file",) and self.script.get(self.outline.key_path(step, "prompt")) == "":
+                self.put(step, "prompt", None)
         elif path == ("prompt_file",):
             self.put(step, "prompt", self.script.get(self.outline.key_path(step, "prompt")) or "")
             self.remove(place)
@@ -89,6 +94,9 @@ class _Edits(Arranger):
         return step
 
     def on_unset(self, step: str | None, path: Path) -> str | None:
+        if nested_keys.is_nested(path):
+            self.script = nested_keys.removed(self.outline, step, path)
+            return step
         place = self.outline.place(step, path)
         self._refuse_if_steps_are_written_in(place)
         self.remove(place)
@@ -160,12 +168,6 @@ class _Edits(Arranger):
     def _refuse_if_steps_are_written_in(self, arm: Path) -> None:
         if any(each.in_place and each.arm == arm for each in self.outline.mentions):
             raise InputError(say("Steps are written here. Delete or move them first."))
-
-    def _place_early(self, place: Path, value: Any) -> None:
-        """A new `inputs` goes above the steps."""
-        keys = list(self.script.root.value)
-        if place[0] not in keys:
-            self.script = self.script.insert(place, value, ["", *keys][keys.index(self.outline.top[0])])
 
     def _drive(self, step: str, old: str, new: str) -> None:
         path = self.outline.key_path(step, old)
