@@ -174,6 +174,14 @@ def test_an_entry_that_is_not_in_the_text_yet_is_unsaved(open_page):
     assert "summary" in save(page)
 
 
+def test_a_save_does_not_hide_that_an_entry_was_refused(open_page):
+    page = open_page("t", "name: t\nnodes: [{id: one, prompt: &same Hi}, {id: two, prompt: *same}]\n")
+    choose(page, "one")
+    control(page, "Prompt").fill("Typed")
+    assert "Typed" not in save(page)
+    assert page.locator("#notices .notice").count() == 1
+
+
 def test_editing_one_prompt_costs_one_call_and_repeats_no_side_effect(open_page, server, folder):
     log = "  - {id: log, tool: file.write, params: {path: log.txt, content: x, append: true}}\n"
     page = open_page("t", TEXT + log)

@@ -232,7 +232,7 @@ async function write() {
     if (error.status === 409) return false;
     throw error;
   }
-  showDraft();
+  showSaved(); // a notice stays, since it may say that an entry was refused
   return true;
 }
 
