@@ -29,7 +29,7 @@ def shown_inputs(inputs: Any) -> list[Row]:
 def written_inputs(rows: list[Row], old: Any) -> Any:
     if is_json_schema(old):
         return _with_rows(old, rows)
-    fields = _with_rows({"properties": old}, rows).get("properties")
+    fields: Any = _with_rows({"properties": old}, rows).get("properties")
     return _spelled_out(fields) if is_json_schema(fields) else fields
 
 
@@ -54,7 +54,7 @@ def renames(rows: list[Row], before: list[Row], path: tuple[str, ...] = ()) -> I
     """The old path and the new name of each renamed field, the innermost first."""
     old = {row["name"]: row for row in before}
     for name, row in _named(rows).items():
-        if (was := row.get("was")) in old:
+        if (was := row.get("was", "")) in old:
             yield from renames(rows_within(row), rows_within(old[was]), (*path, was))
             if name != was:
                 yield (*path, was), name
