@@ -14,6 +14,7 @@ import yaml
 from dsl2graph.apps.editor import controls, labels
 from dsl2graph.apps.editor.edits import edited
 from dsl2graph.apps.editor.forms import Form
+from dsl2graph.apps.editor.nested_keys import value_at
 from dsl2graph.apps.editor.outline import Outline
 from dsl2graph.apps.editor.script import SHARED, Script
 from dsl2graph.apps.editor.view import view
@@ -133,14 +134,16 @@ def test_entering_what_a_field_shows_changes_nothing(texts):
 
 def test_any_text_reads_back_and_only_its_own_lines_change(texts):
     for chance, text, step in chosen_steps(texts):
-        field = chance.choice([each for each in form_of(text, step)["fields"] if each["control"] in ("text", "line")])
+        boxes = [each for each in form_of(text, step)["fields"] if each["control"] in ("text", "line")]
+        # A variable's new name also changes the lines that use it.
+        field = chance.choice([each for each in boxes if not str(each["path"][0]).endswith(("_to", "_var"))])
         script, place, value = Script(text), field["place"], chance.choice(TEXTS)
         try:
             after, _ = edit(text, "set", step=step, path=field["path"], control="text", value=value)
         except InputError as refusal:
             assert str(refusal) == SHARED and "&" in text
             continue
-        assert Script(after).get(place) == value
+        assert value_at(Outline(Script(after)), step, field["path"]) == value
         assert comments(after) == comments(text)
         nearest = script.entries(place)[-1]
         first, last = (text.count("\n", 0, at) for at in (nearest.start, nearest.value.end))
