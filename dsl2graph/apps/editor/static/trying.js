@@ -68,7 +68,7 @@ async function showStart() {
       }),
     ],
   );
-  if (hadFocus) panel.querySelector("textarea, input, select, button")?.focus();
+  if (hadFocus) panel.querySelector(":is(textarea, input, select, button):not(.reuse *)")?.focus();
 }
 
 function startForm({ inputs: schema, uses_model, no_real_model, acting, reusable }) {
@@ -116,7 +116,7 @@ function startForm({ inputs: schema, uses_model, no_real_model, acting, reusable
 function reuseBox() {
   const box = h("input", { type: "checkbox", checked: wantsReuse, onchange: () => (wantsReuse = box.checked) });
   const help = say("Only what has changed is asked again. Side effects that the last run had, such as a payment or a message, are not repeated.");
-  return h(".field", {}, h("label.option", {}, box, h("span", {}, h("b", {}, say("Reuse the last run's answers")), h("span.help", {}, help))));
+  return h(".field.reuse", {}, h("label.option", {}, box, h("span", {}, h("b", {}, say("Reuse the last run's answers")), h("span.help", {}, help))));
 }
 
 async function showRun(id) {
