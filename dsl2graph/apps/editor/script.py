@@ -174,7 +174,7 @@ class Script:
         return None if len(entries) < len(path) else entries[-1].value if path else self.pieces
 
     def _with(self, path: Path, change: Callable[[Any, Any], object]) -> Any:
-        data = json.loads(json.dumps(self.root.value))  # a copy in which aliases share nothing
+        data = _mapped(self.root.value, lambda scalar: scalar)  # a copy in which aliases share nothing
         change(reduce(getitem, path[:-1], data), path[-1])
         return data
 
@@ -292,7 +292,8 @@ class Script:
         written = yaml_text.inline(value, True, self.is_json)
         if self.is_json and margin != " " and isinstance(value, dict) and value:
             unit = re.findall(r"\n([ \t]*)", self.text)[0]
-            written = json.dumps(value, ensure_ascii=False, indent=unit).replace("\n", margin)
+            if _same(json.loads(json.dumps(value)), value):  # or else a number would lose its spelling
+                written = json.dumps(value, ensure_ascii=False, indent=unit).replace("\n", margin)
         return written if isinstance(key, int) else f"{yaml_text.inline(key, True, self.is_json)}: {written}"
 
     def _removed(self, holder: Piece, entry: Entry) -> str:
@@ -337,5 +338,12 @@ def _quoted_alike(text: str, quote: str, in_flow: bool, is_json: bool) -> Iterat
 
 
 def _same(one: Any, other: Any) -> bool:
-    """Unlike `==`, this tells 1 from true."""
-    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+    """Unlike `==`, this tells 1 from true, and 1.1 from 1.10."""
+    return bool(_mapped(one, yaml_text.as_json) == _mapped(other, yaml_text.as_json))
+
+
+def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy with each scalar changed."""
+    if isinstance(value, dict):
+        return {key: _mapped(item, change) for key, item in value.items()}
+    return [_mapped(item, change) for item in value] if isinstance(value, list | tuple) else change(value)
