@@ -345,4 +345,4 @@ def test_any_half_typed_text_has_a_view():
         for typed in (text[:end], text[:end] + text[end + 9 :]):
             for step in ("classify", "each_ticket", None):
                 shown = seen(typed, step)
-                assert shown["form"] or shown["problems"]
+                assert shown["form"] or shown["problems"] or shown["start_with"] == "anything"

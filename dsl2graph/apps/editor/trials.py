@@ -13,6 +13,7 @@ from dsl2graph.calls import simulated
 from dsl2graph.checks import Available
 from dsl2graph.core.concurrency import call_briefly
 from dsl2graph.core.settings import Project
+from dsl2graph.core.values import may_be_left_out
 from dsl2graph.errors import InputError, SetupError, describe
 from dsl2graph.flow.steps import Flow, ModelStep, tools_of
 from dsl2graph.models import Models
@@ -69,9 +70,9 @@ class Trials:
         """`allowed` names the tools with side effects that the person has agreed to give simulated answers."""
         workflow = await call_briefly(self._agreed, text, offline, allowed)
         runner = self._offline_runner if offline else self._runner
-        if reuse:  # an input that was left empty means its default, and not what the earlier run was given
-            fields = workflow.inputs["properties"]
-            inputs = {name: field["default"] for name, field in fields.items() if "default" in field} | inputs
+        if reuse:  # an input that was left empty is left out, and is not what the earlier run was given
+            schema = workflow.inputs
+            inputs = {name: None for name in schema["properties"] if may_be_left_out(name, schema)} | inputs
         return (await self.service.launch(User(None), partial(runner.abegin, workflow, inputs, reuse=reuse))).id
 
     def acting_in(self, run: str) -> list[str]:
