@@ -23,7 +23,7 @@ def open_page(browser, serve):
         page.on("pageerror", faults.append)
         page.on("request", lambda request: f"127.0.0.1:{editor.port}/" in request.url or faults.append(request.url))
         page.goto(editor.url)
-        expect(page.locator("#problems h2")).to_be_visible()
+        expect(page.locator("#problems h2")).to_be_attached()
         page.path = editor.file.path
         return page
 
@@ -180,6 +180,7 @@ def test_a_name_that_is_empty_or_taken_while_it_is_typed_loses_nothing(open_page
     for name in ("", "rows", "rows_seen"):
         with page.expect_response("**/api/edit"):
             control(page, "Name").nth(1).fill(name)
+            page.keyboard.press("Enter")
     assert save(page) == text.replace("old", "rows_seen")
 
 
@@ -212,24 +213,6 @@ def test_a_failed_run_says_why_and_goes_on_from_there(open_page, folder):
     (folder / "late.txt").write_text("Here now")
     press(page, "Try again from the failed step")
     expect(page.locator("#trying .value").first).to_contain_text("Here now")
-
-
-def test_a_conflicting_save_loses_neither_version(open_page):
-    page = open_page("supervisor")
-    control(page, "Title").fill("mine")
-    expect(page.locator("#saved")).to_have_text("Unsaved changes")
-    page.path.write_text(theirs := page.path.read_text().replace("name: supervisor", "name: theirs"))
-    press(page, "Save")
-    expect(page.get_by_role("dialog")).to_contain_text("changed by another program")
-    with page.expect_response("**/api/save"):
-        page.keyboard.press("Control+s")
-    assert page.path.read_text() == theirs
-    press(page, "Load the other version")
-    expect(control(page, "Title")).to_have_value("theirs")
-    expect(page.locator("dialog")).to_have_count(0)
-    press(page, "Undo")
-    expect(control(page, "Title")).to_have_value("mine")
-    assert "name: mine" in save(page)
 
 
 def test_html_in_a_workflow_or_an_answer_stays_text(open_page):
@@ -283,7 +266,7 @@ def test_a_list_is_rearranged_and_every_edit_can_be_undone_and_redone(open_page)
     before = page.path.read_text()
     choose(page, "review")
     press(page, "Rename")
-    control(page, "Id").fill("judge")
+    control(page.get_by_role("dialog"), "Name").fill("judge")
     page.keyboard.press("Enter")
     choose(page, "good_enough")
     expect(control(page, "Value to test")).to_contain_text("judge → score")

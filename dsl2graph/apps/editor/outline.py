@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dsl2graph.apps.editor.script import NotYaml, Script
+from dsl2graph.apps.editor.words import say
 from dsl2graph.errors import InputError
 from dsl2graph.flow.drafts import Draft, Drafts
 from dsl2graph.flow.layout import Layout
@@ -48,7 +49,7 @@ class Outline:
 
     def draft(self, step: str) -> Draft:
         if step not in self.drafts or not isinstance(self.drafts[step].node.value, dict):
-            raise InputError(f"There is no step `{step}`.")
+            raise InputError(say("There is no step `{0}`.", step))
         return self.drafts[step]
 
     def path(self, step: str) -> Path:
@@ -73,6 +74,13 @@ class Outline:
     def place(self, step: str | None, path: Path) -> Path:
         """Likewise for a path that starts with a key."""
         return (*self.key_path(step, str(path[0])), *path[1:])
+
+    def with_workflow_key(self, key: str, value: object) -> Script:
+        """A key that is new goes above the steps."""
+        place, keys = self.key_path(None, key), list(self.script.root.value)
+        if place[0] in keys:
+            return self.script.set(place, value)
+        return self.script.insert(place, value, ["", *keys][keys.index(self.top[0])])
 
     def spelled(self, key: str) -> str:
         used = Counter(str(each.nodes[key].place.path[-1]) for each in self.drafts.values() if key in each.nodes)
