@@ -48,6 +48,8 @@ def test_a_default_that_names_files_on_the_server_is_not_offered_as_an_upload(se
     body = served.ana.get("/openapi.json").json()["paths"]["/workflows/read/runs"]["post"]["requestBody"]
     fields = body["content"]["application/json"]["schema"]["properties"]["inputs"]["properties"]
     assert fields == {"papers": {"type": "array", "items": {"$ref": "#/components/schemas/Upload"}}}
+    listed = served.sam.get("/workflows").text
+    assert "papers" in listed and "terms.txt" not in listed
 
 
 @pytest.mark.filterwarnings("ignore:Do not use the `random` module")  # of schemathesis's own strategies

@@ -109,9 +109,9 @@ class Trials:
 
     def _acting(self, flow: Flow, allowed: Collection[str] = ()) -> list[str]:
         """The tools that a run can call, and that simulated answers may not drive unless the person agrees."""
-        names = {name for each in flow.all_flows for step in each.body.all_steps for name in tools_of(step)}
+        names = {name for step in flow.steps_run for name in tools_of(step)}
         return simulated.barred([spec for spec in self.tools if spec.name in names], simulated.to_named(allowed))
 
 
 def _model_steps(flow: Flow) -> list[ModelStep]:
-    return [step for each in flow.all_flows for step in each.body.all_steps if isinstance(step, ModelStep)]
+    return [step for step in flow.steps_run if isinstance(step, ModelStep)]
