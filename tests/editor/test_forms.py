@@ -263,6 +263,13 @@ def test_a_forms_messages_name_its_labels(session, keys, words):
     assert "“" not in str(shown["problems"])  # the list under the YAML goes on naming keys
 
 
+def test_an_input_that_a_schedule_lacks_points_to_where_it_is_given(session):
+    session.text = "name: t\ninputs: {who: string}\nschedule: 0 8 * * *\nnodes: [{id: a, prompt: Hi}]\n"
+    fields = session.seen(None)["form"]["fields"]
+    (group,) = [each["group"] for each in fields if list(each["path"]) == ["schedule", "inputs", "who"]]
+    assert [each["message"] for field in fields for each in field["problems"]] == [f"`who` is missing from “{group}”"]
+
+
 def test_every_word_of_the_forms_has_its_chinese(tmp_path):
     english = [words for pair in labels.KEYS.values() for words in pair]
     english += [words for look in labels.KINDS.values() for words in (look.label, look.help)]

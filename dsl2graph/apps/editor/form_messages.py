@@ -14,8 +14,15 @@ _ADVICE = {
     "add it to `params`": "fill it in below",
     "add a case, or `default: []` if nothing should happen": "add that value, or fill in `default`",
     "give the step an `output_schema`": "choose the step's `output_schema`",
+    "the schedule's `inputs`": "`scheduled_inputs`",
 }
-_OF_THE_WORKFLOW = {"inputs": "Inputs", "outputs": "Results", "entry_step": "Start at", "chat": "This is a chat"}
+_OF_THE_WORKFLOW = {
+    "inputs": "Inputs",
+    "outputs": "Results",
+    "entry_step": "Start at",
+    "chat": "This is a chat",
+    "scheduled_inputs": "What each scheduled run is given",  # not a key: the schedule's is also called `inputs`
+}
 
 
 def in_form_words(problem: dict[str, Any], form: dict[str, Any], owner: dict[str, Any], text: str) -> dict[str, Any]:
