@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from dsl2graph.core.policy import Limits
 from dsl2graph.core.quotas import Quota
 
-LATE_SECONDS = 0.05  # by which a busy process may miss a call's turn, and still make up for it
+LATE_SECONDS = 0.05  # by which a busy process may miss a call's turn at a stated rate, and still make up for it
 
 
 @dataclass
@@ -37,12 +37,12 @@ class Spacing:
     def sent(self, cost: Tokens, limits: Limits) -> None:
         """Each call keeps the next one back for its share of the minute. Servers also count by the second."""
         now, cost.expected = time.monotonic(), max(cost.guess + self._beyond_guess, 1)
-        gaps = [60 / (limits.requests_per_minute or math.inf), _token_seconds(cost.expected, limits)]
+        stated = max(60 / (limits.requests_per_minute or math.inf), _token_seconds(cost.expected, limits))
+        self.next_at = (self.next_at if 0 < now - self.next_at < LATE_SECONDS else now) + stated
         for unit, quota in self._announced.items():
             quota.left -= cost.of(unit)
             if quota.left < cost.of(unit) and now < quota.until:
-                gaps.append(min(cost.of(unit) * quota.seconds_each, quota.until - now))
-        self.next_at = (self.next_at if 0 < now - self.next_at < LATE_SECONDS else now) + max(gaps)
+                self.next_at = max(self.next_at, min(now + cost.of(unit) * quota.seconds_each, quota.until))
 
     def answered(self, cost: Tokens, limits: Limits, tokens: int, quotas: dict[str, Quota], sent_since: int) -> None:
         if tokens:
