@@ -13,6 +13,8 @@ from dsl2graph.errors import SetupError
 
 BACKLOG = 2048
 GOODBYE_SECONDS = 2  # for the last responses, once every run has stopped
+# Longer than clients and proxies keep an idle connection. Otherwise one may send a request just as it is closed.
+KEEP_ALIVE_SECONDS = 75
 
 
 class Listener(uvicorn.Server):
@@ -20,7 +22,7 @@ class Listener(uvicorn.Server):
 
     def __init__(self, app: App, host: str, port: int, drain_seconds: float = DRAIN_SECONDS) -> None:
         options = {"log_config": None, "access_log": False, "ws": "none", "timeout_graceful_shutdown": GOODBYE_SECONDS}
-        super().__init__(uvicorn.Config(app, **options))  # type: ignore[arg-type]
+        super().__init__(uvicorn.Config(app, timeout_keep_alive=KEEP_ALIVE_SECONDS, **options))  # type: ignore[arg-type]
         self._app, self._drain_seconds = app, drain_seconds
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
