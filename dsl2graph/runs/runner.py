@@ -101,10 +101,11 @@ class Runner(Launcher):
         on_step: OnStep = None,
     ) -> Run:
         """Take one turn of a conversation, or of a new one if none is named. The run's `reply` is for the user."""
-        live = run_sync(
-            self.abegin_turn(workflow, message, conversation, user=user, attachments=attachments, inputs=inputs)
+        return run_sync(
+            self.achat(
+                workflow, message, conversation, user=user, attachments=attachments, inputs=inputs, on_step=on_step
+            )
         )
-        return run_sync(self._drive(live, on_step, None))
 
     def stream_chat(
         self,

@@ -80,7 +80,6 @@ def _job(options: Namespace, workflow: Workflow, runner: Runner) -> BatchJob:
     for flag in ("limit", "concurrency"):
         if (number := getattr(options, flag)) is not None and number < 1:
             raise InputError(f"--{flag} must be 1 or more, not {number}")
-    on_workers: dict[str, Any] = {} if options.queue is None else {"queue": options.queue}
     return BatchJob(
         runner,
         workflow,
@@ -91,7 +90,7 @@ def _job(options: Namespace, workflow: Workflow, runner: Runner) -> BatchJob:
         budget=budget_of(options),
         concurrency=options.concurrency,
         fresh=options.fresh,
-        **on_workers,
+        queue=options.queue,
     )
 
 

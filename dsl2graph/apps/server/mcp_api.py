@@ -19,6 +19,7 @@ from starlette.types import Message, Receive, Scope, Send
 from dsl2graph.apps.server.followers import is_under_way
 from dsl2graph.apps.server.guard import problem_for
 from dsl2graph.apps.server.http import Problem, body_of, json_text, service_of, user_of
+from dsl2graph.apps.server.schemas import with_each_field
 from dsl2graph.apps.server.service import Service
 from dsl2graph.apps.server.users import User
 from dsl2graph.apps.server.views import run_view
@@ -147,7 +148,7 @@ def _has_moved_on(first: Run, now: Run) -> bool:
 
 def _tool(workflow: Workflow) -> types.Tool:
     flow = workflow.flow
-    schema = _with_uploads(flow.inputs)
+    schema = with_each_field(flow.inputs, _as_upload)
     if flow.is_chat:
         schema["properties"] = schema["properties"] | {CONVERSATION: _CONVERSATION}
     return types.Tool(
@@ -163,16 +164,11 @@ def _name(workflow: Workflow) -> str:
     return f"{plain[: LONGEST_NAME - 9]}_{sha256(json_text(workflow.id)).hexdigest()[:8]}"
 
 
-def _with_uploads(schema: Schema) -> Schema:
+def _as_upload(field: Schema) -> Schema:
     """A file's default is a path on the server, so it is not shown."""
-    if schema.get("format") == "file":
-        return _UPLOAD | {key: schema[key] for key in ("title", "description") if key in schema}
-    changed = {key: value for key, value in schema.items() if key != "default" or not has_files(schema)}
-    if "properties" in schema:
-        changed["properties"] = {name: _with_uploads(each) for name, each in schema["properties"].items()}
-    if schema.get("items"):
-        changed["items"] = _with_uploads(schema["items"])
-    return changed
+    if field.get("format") == "file":
+        return _UPLOAD | {key: field[key] for key in ("title", "description") if key in field}
+    return {key: value for key, value in field.items() if key != "default" or not has_files(field)}
 
 
 ROUTES = [Route("/mcp", _Endpoint(), methods=["POST"])]

@@ -1,6 +1,6 @@
 """What views.py shows, as JSON Schema. The types of the fields come from the dataclasses that hold them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, get_type_hints
 
@@ -34,19 +34,33 @@ def object_of(fields: dict[str, Schema], required: Iterable[str] | None = None) 
     return {"type": "object", "properties": fields, "required": list(fields if required is None else required)}
 
 
+def with_each_field(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
+    """A copy in which `change` has had the schema itself, and then each field and item inside it."""
+    changed = dict(change(schema))
+    if "properties" in changed:
+        changed["properties"] = {name: with_each_field(each, change) for name, each in changed["properties"].items()}
+    if "items" in changed:
+        changed["items"] = with_each_field(changed["items"], change)
+    return changed
+
+
+def without_path(field: Schema) -> Schema:
+    """A file's default is a path on the server. Null still says that it may be left out."""
+    return field | {"default": None} if "default" in field and has_files(field) else field
+
+
 def as_sent(schema: Schema) -> Schema:
     """A workflow's inputs as a remote caller gives them: each file is an upload, whose default is not shown."""
-    if schema.get("format") == "file":
-        upload = {"anyOf": [named("Upload"), {"type": "null"}]} if allows_null(schema) else named("Upload")
-        return upload | {key: schema[key] for key in schema.keys() & {"description"}}
-    sent = {key: value for key, value in schema.items() if key != "default" or not has_files(schema)}
-    if "properties" in schema:
-        sent["properties"] = {name: as_sent(field) for name, field in schema["properties"].items()}
-    if "items" in schema:
-        sent["items"] = as_sent(schema["items"])
-    if sent.get("default", ...) is None and not allows_null(schema):  # it only says that the field may be left out
-        del sent["default"]
-    return sent
+    return with_each_field(schema, _field_as_sent)
+
+
+def _field_as_sent(field: Schema) -> Schema:
+    if field.get("format") == "file":
+        upload = {"anyOf": [named("Upload"), {"type": "null"}]} if allows_null(field) else named("Upload")
+        return upload | {key: field[key] for key in field.keys() & {"description"}}
+    # Where null is no value, it only says that the field may be left out.
+    hides_default = has_files(field) or (field.get("default") is None and not allows_null(field))
+    return {key: value for key, value in field.items() if key != "default" or not hides_default}
 
 
 @cache

@@ -6,10 +6,9 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from dsl2graph.apps.server.schemas import with_each_field, without_path
 from dsl2graph.apps.server.users import User
 from dsl2graph.core.events import StepEvent
-from dsl2graph.core.given_files import has_files
-from dsl2graph.core.values import Schema
 from dsl2graph.flow.steps import Flow
 from dsl2graph.runs.run import Question, Run
 from dsl2graph.workflow import Workflow
@@ -21,15 +20,8 @@ _FAILED_STEP = re.compile(r"step `([^`]*)`")
 def workflow_view(workflow: Workflow) -> dict[str, Any]:
     flow = workflow.flow
     about = {"id": flow.id, "name": flow.name, "description": flow.description, "is_chat": flow.is_chat}
-    return about | {"inputs": _without_paths(flow.inputs), "schedule": flow.schedule and flow.schedule.cron}
-
-
-def _without_paths(schema: Schema) -> Schema:
-    """A file's default is a path on this machine. Null still says that it may be left out."""
-    shown = schema | ({"default": None} if "default" in schema and has_files(schema) else {})
-    if "properties" in schema:
-        shown["properties"] = {name: _without_paths(field) for name, field in schema["properties"].items()}
-    return shown | ({"items": _without_paths(schema["items"])} if "items" in schema else {})
+    inputs = with_each_field(flow.inputs, without_path)
+    return about | {"inputs": inputs, "schedule": flow.schedule and flow.schedule.cron}
 
 
 def summary_view(run: Run, user: User) -> dict[str, Any]:
