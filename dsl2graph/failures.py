@@ -93,6 +93,8 @@ class Failure:
     def reason_words(self) -> str:
         """Its `reason`, in the viewer's language."""
         words = said_from(self.recipe) if self.recipe else say(REASONS[self.kind], **self.values)
+        if self.values.get("is_open_ended"):
+            words = say("{0}; give the model that the tool calls a `max_tokens`, so that less is set aside", words)
         owner = self.values.get("owner", "run") if self.is_about_budget else "run"
         return words if owner == "run" else say("{0} (it is the {1}'s budget)", words, say(owner))
 

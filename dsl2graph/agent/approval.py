@@ -1,12 +1,14 @@
 """The one place where a tool is called, for tool steps and agents alike."""
 
+from functools import partial
 from typing import Any
 
-from dsl2graph.calls.call import Onward, Target
+from dsl2graph.calls.call import Call, Onward, Target
 from dsl2graph.calls.caller import Caller
+from dsl2graph.core.opened_files import noting_opened_files
 from dsl2graph.core.pauses import QuestionPause
 from dsl2graph.core.questions import ask_person
-from dsl2graph.core.sources import Source, note
+from dsl2graph.core.sources import Source, note, on_source
 from dsl2graph.core.values import to_text
 from dsl2graph.errors import CallError
 from dsl2graph.failures import Failure
@@ -23,7 +25,16 @@ async def call_tool(spec: ToolSpec, arguments: dict[str, Any], caller: Caller, b
             caller.signature.update(by=answer.by, answered=answer.at)
         if not answer.value:
             raise CallError(Failure("refused", {"tool": spec.name}), "never")
-    return await call_through_chain(spec, arguments, caller, lambda call: spec.call(call.request), by_agent)
+    return await call_through_chain(spec, arguments, caller, partial(_send, spec), by_agent)
+
+
+async def _send(spec: ToolSpec, call: Call) -> Any:
+    """Makes one try. A built-in tool tells of the files that it uses by itself."""
+    listener = on_source.get()
+    if not listener or spec.builtin:
+        return await spec.call(call.request)
+    with noting_opened_files(listener.root, spec.name + spec.code, call.request, call.target.acts):
+        return await spec.call(call.request)
 
 
 async def call_through_chain(

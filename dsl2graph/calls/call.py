@@ -79,6 +79,11 @@ class Call:
             self._size = size_of(self.request) if self.target.tariff else 0
         return self._size
 
+    @property
+    def is_harmless_twice(self) -> bool:
+        """Whether it is repeatable, or only replaces a file."""
+        return self.repeatable or bool(self.target.writes and self.target.writes.replaces)
+
     def charge(self, usage: Usage) -> None:
         self.usage += usage
 

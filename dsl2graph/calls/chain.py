@@ -150,10 +150,8 @@ async def _send(call: Call) -> Any:
     if bill:
         bill.is_unanswered = True
     token = under_way.set(call if call.target.is_builtin else None)
-    write = call.target.writes
-    can_be_cut_short = call.repeatable or (write and write.replaces)
     try:
-        if not (call.target.is_builtin and can_be_cut_short):
+        if not (call.target.is_builtin and call.is_harmless_twice):
             return await call.target.send(call)
         with Watch(call.stop):
             return await call.target.send(call)

@@ -20,20 +20,27 @@ class Source(NamedTuple):
     """One thing that a run used, as it was then."""
 
     kind: FileKind | Literal["written", "tool", "failed tool"]
-    name: str  # a tool's, or a path in the workspace
+    name: str  # a tool's, or a path from the workspace
     stamp: str = ""  # changes when the thing does
     pattern: str = ""  # of a listing or a folder
     is_remote: bool = False  # a worker read it, so it may be on that machine alone
 
 
+class Listener(NamedTuple):
+    """What hears of a run's sources."""
+
+    hear: Callable[[Source], None]
+    root: Path  # of the workspace
+
+
 # Set for a batch's row. Nobody else looks at sources, so no other run pays for their stamps.
-on_source = ContextVar[Callable[[Source], None] | None]("on_source", default=None)
+on_source = ContextVar[Listener | None]("on_source", default=None)
 
 
 @contextmanager
-def sources_going_to(listener: Callable[[Source], None] | None) -> Iterator[None]:
-    """Has the listener hear of all that is used within the block."""
-    token = on_source.set(listener)
+def sources_going_to(hear: Callable[[Source], None] | None, root: Path) -> Iterator[None]:
+    """Has `hear` told of all that is used within the block."""
+    token = on_source.set(Listener(hear, root) if hear else None)
     try:
         yield
     finally:
@@ -44,7 +51,7 @@ def note(source: Source) -> None:
     """Tells the current run that it has used something."""
     listener = on_source.get()
     if listener:
-        listener(source)
+        listener.hear(source)
 
 
 def note_reading(kind: FileKind, root: Path, place: Path, pattern: str = "") -> None:

@@ -256,8 +256,9 @@ class LiveRun:
         if not saver.is_empty:
             given = Command(resume=self.run.answers) if self.run.answers else None
         driver = self._driver(audience, due)
+        keep_source = self._writer.row_notes.keep_source if is_a_row(self.run) else None
         async with self._asking.while_graph_runs(audience.change):
-            with sources_going_to(self._writer.row_notes.keep_source if is_a_row(self.run) else None):
+            with sources_going_to(keep_source, self._graph.plan.workspace.root):
                 invoked = either(self._graph.invoke, self._graph.ainvoke, given, config, driver=driver)
                 result: dict[str, Any] = await invoked
         return result

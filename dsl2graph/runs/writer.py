@@ -7,6 +7,7 @@ when the run stops. So a kill loses no call's result, and a call that is made ag
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -60,7 +61,7 @@ class RunWriter:
         self.reuse = reuse_for(self.parts, stored, inherited, keeps_failures=is_measured)
         ledger = Ledger(run.id, past.effects, reach_of(plan.flow), partial(_keep_effect, self.parts, past.id))
         self.row_notes = RowNotes(run.id, past.id, past.answers, self.parts)
-        self.effects = SideEffects(ledger, run.on_change)
+        self.effects = SideEffects(ledger, run.on_change, can_be_cut_off=session.is_shared)
 
     async def claim(self, take: Callable[[Connection], bool]) -> bool:
         """Makes the run this session's, with its first parts, if `take` can. Says whether it could."""
@@ -95,7 +96,7 @@ class RunWriter:
         """Applies the `budget` and `on_change` that came with an answer while the run was busy."""
         with self.parts.lock:
             self.account.follow_budget()
-        self.effects = SideEffects(self.effects.ledger, self.run.on_change)
+        self.effects = replace(self.effects, on_change=self.run.on_change)
 
     def on_cancel(self, tell: Callable[[], None]) -> None:
         """Has `tell` called once the store shows the run as cancelled."""

@@ -1,21 +1,28 @@
 """A digest of what a Python tool does. Where it has a source, that is the same on every version of Python."""
 
+import dis
+import inspect
 import os
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from hashlib import sha256
-from types import FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from dsl2graph.settings import SECRET_NAME
 from dsl2graph.tools.code_syntax import code_within, syntax_of
 
+DEEPEST_DATA = 8
+
+# A tool may keep its state in a list or a mapping, so each counts as it first was. It is held, so that its id lasts.
+_first_seen: dict[int, tuple[object, str]] = {}
+
 
 def code_digest(tool: Callable[..., Any]) -> str:
-    """Changes with the function, and with the project's own functions, classes and CONSTANTS that it names.
+    """Changes with the function, and with the project's own functions, classes and data that it names.
 
     Comments, layout and docstrings do not count.
     """
@@ -41,9 +48,13 @@ def _facts_of(value: Any, seen: set[int], is_the_tool: bool = False) -> Iterator
     elif isinstance(value, type):
         for owner in value.__mro__:
             for name, member in sorted(vars(owner).items()) if _is_own(owner.__module__) else ():
-                yield from _facts_of_named(name, member, seen)
+                is_private = name.startswith("_") and not name.isupper()  # as is what Python and libraries add
+                if not is_private or callable(member) or isinstance(member, staticmethod | classmethod):
+                    yield from _facts_of_named(name, member, seen)
     elif isinstance(value, staticmethod | classmethod):
         yield from _facts_of(value.__func__, seen)
+    elif hasattr(type(value), "cache_info"):  # a function under `cache`
+        yield from _facts_of(value.__wrapped__, seen, is_the_tool)
     elif is_the_tool and callable(value):
         yield from _facts_of(type(value), seen)
 
@@ -61,16 +72,54 @@ def _facts_of_function(function: FunctionType, seen: set[int]) -> Iterator[str]:
     named = [function.__globals__.get(name) for name in names]
     modules = [vars(each) for each in named if isinstance(each, ModuleType) and _is_own(each.__name__)]
     for space in (function.__globals__, *modules):
+        state = _rebound_in(space) | _rebound_by(function.__code__)
         for name in filter(space.__contains__, names):
-            yield from _facts_of_named(name, space[name], seen)
+            if name not in state:
+                yield from _facts_of_named(name, space[name], seen)
+
+
+def _rebound_in(space: dict[str, Any]) -> set[str]:
+    """The names that a module's functions assign to, which hold state."""
+    functions = [inspect.unwrap(each) for each in list(space.values()) if isinstance(each, FunctionType)]
+    own = [each for each in functions if getattr(each, "__globals__", None) is space]
+    return {name for function in own for name in _rebound_by(function.__code__)}
+
+
+@lru_cache(4096)
+def _rebound_by(code: CodeType) -> set[str]:
+    steps = (step for each in code_within(code) for step in dis.get_instructions(each))
+    return {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
 
 
 def _facts_of_named(name: str, value: Any, seen: set[int]) -> Iterator[str]:
     if name.startswith("__annotate"):  # from Python 3.14, a class's annotations are a function
         return
-    if name.isupper() and not SECRET_NAME.search(name):  # a new key is no new code
-        yield _constant(value)
+    if not name.startswith("__") and not SECRET_NAME.search(name):  # a new key is no new code
+        yield from filter(None, [_as_first_seen(value)])
     yield from _facts_of(value, seen)
+
+
+def _as_first_seen(value: Any) -> str:
+    """A text for plain data, or for a table of pandas'."""
+    is_a_table = type(value).__name__ in ("DataFrame", "Series") and hasattr(value, "to_csv")
+    if not is_a_table and not isinstance(value, list | dict | set):
+        return _constant(value)
+    if id(value) not in _first_seen:
+        text = value.to_csv() if is_a_table else _constant(_frozen(value))
+        _first_seen[id(value)] = value, sha256(text.encode(errors="backslashreplace")).hexdigest()
+    return _first_seen[id(value)][1]
+
+
+def _frozen(value: Any, depth: int = DEEPEST_DATA) -> Any:
+    """Lists, mappings and sets as constants, without any keys that they hold."""
+    if not depth:  # it may hold itself
+        return None
+    if isinstance(value, dict):
+        pairs = [(key, each) for key, each in list(value.items()) if not SECRET_NAME.search(str(key))]
+        return tuple((key, _frozen(each, depth - 1)) for key, each in pairs)
+    if isinstance(value, list | tuple):
+        return tuple(_frozen(each, depth - 1) for each in value)
+    return frozenset(value) if isinstance(value, set) else value
 
 
 def _bytecode_of(function: FunctionType) -> Iterator[str]:
@@ -82,9 +131,9 @@ def _bytecode_of(function: FunctionType) -> Iterator[str]:
 
 
 def _constant(value: Any) -> str:
-    """A value as text. One that can change, such as a list, may be the tool's state, and so is left out."""
+    """A value as text. One that can change, such as a list, is left out."""
     if isinstance(value, tuple):
-        return repr([_constant(each) for each in value])
+        return f"[{', '.join(map(_constant, value))}]"
     if isinstance(value, frozenset):
         return repr(sorted(map(_constant, value)))
     is_plain = isinstance(value, str | bytes | int | float) or type(value).__name__ == "Decimal"

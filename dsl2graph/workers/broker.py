@@ -29,7 +29,7 @@ _TLS_OPTIONS = {"ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs", 
 
 
 def record_key(call: str) -> str:
-    """A hash of `starts`, what has been `spent` so far and, in the end, `reply`.
+    """A hash of `starts`, the last `worker` to start, what has been `spent` so far and, in the end, `reply`.
 
     A call is not wanted if it has no record, or is `withdrawn`.
     """

@@ -36,6 +36,7 @@ from dsl2graph.models import Models
 from dsl2graph.settings import Project
 from dsl2graph.tools import ToolRegistry, ToolSpec, toolbox
 from dsl2graph.tools.builtin.workspace import Workspace
+from dsl2graph.wording import say
 from dsl2graph.workers.deferring import Deferring, Wanted
 from dsl2graph.workers.messages import Message, Reply
 from dsl2graph.workers.queued import asks_for_offline
@@ -49,17 +50,28 @@ class Handler:
 
     def __init__(self, project: Project, model: str | None = None) -> None:
         self._project = project
+        self._workspace = Workspace(project)
         self._model = model
         self._tools = ToolRegistry(map(_never_pausing, toolbox(project)))
         self._bound = lru_cache(1024)(self._bind)
 
     def reply_to(
-        self, text: str, why_stopped: Callable[[str], Failure | None], links: Sequence[Link], tab: Tab
+        self,
+        text: str,
+        why_stopped: Callable[[str], Failure | None],
+        links: Sequence[Link],
+        tab: Tab,
+        may_be_at_work: bool = False,
     ) -> Reply:
-        """Makes the call that a message asks for. It never raises. An agent's calls go through `links` first."""
+        """Makes the call that a message asks for. It never raises. An agent's calls go through `links` first.
+
+        `may_be_at_work` says that another worker began the call, and is not known to have ended.
+        """
         reply = Reply(bill=tab.earlier.as_data())
         try:
             message = Message.read(text)
+            if may_be_at_work and not message.is_repeatable:
+                raise CallError(say("its worker fell silent, and may still be making the call"), outcome="timed out")
             self._answer(message, partial(why_stopped, message.run), links, tab, reply)
         except Wanted as wanted:
             reply.stopped = True
@@ -109,7 +121,7 @@ class Handler:
                 as_ambient_config(detached_config(message.task)),
                 files_going_to(files),
                 using_key(message.key or key_of_task()),
-                sources_going_to(reply.sources.append if message.wants_sources else None),
+                sources_going_to(reply.sources.append if message.wants_sources else None, self._workspace.root),
             ):
                 reply.output = run_sync(callee(message.request, caller))
         except BaseException as error:
@@ -129,7 +141,7 @@ class Handler:
             for agent in [step.agent, *step.helpers.values()] if isinstance(step, ModelStep) else []:
                 if models.get(agent.model).simulated and not asks_for_offline(agent, chosen):
                     raise SetupError("it has no real model; give it OPENAI_API_KEY, or start the run with --offline")
-            return step, Bindings(self._tools, models, {}, Workspace(self._project)).callee(step)
+            return step, Bindings(self._tools, models, {}, self._workspace).callee(step)
         except SetupError as error:
             raise SetupError(f"the worker of the queue `{step.queue}` cannot run it: {error}") from None
 

@@ -35,6 +35,7 @@ class Message:
     wants_sources: bool = False  # the run is a batch's row, which keeps what its result rests on
     writes: list[Any] | None = None  # if the run keeps what it writes: each `Written` that the request may name
     flex: bool | None = None  # the run's choice of tier
+    is_repeatable: bool = True  # even while a worker that has fallen silent may still be making it
 
     def as_text(self) -> str:
         """The message as text, because Celery's JSON gives some keys a meaning of its own."""

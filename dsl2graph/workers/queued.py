@@ -74,7 +74,8 @@ class QueuedStep:
         once = _sending_once(caller)
 
         async def send(call: Call) -> Any:
-            message = replace(await self._message(request, caller), key=idempotency_key())
+            message = await self._message(request, caller)
+            message = replace(message, key=idempotency_key(), is_repeatable=call.is_harmless_twice)
             reply = await self._reply_to(message, call)
             caller.tally.add(replace(reply.tally, usage=Usage()))
             return _output_of(reply, call)

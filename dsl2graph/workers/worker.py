@@ -12,6 +12,7 @@ from typing import Any
 from dsl2graph.calls.replay.records import CallRecord
 from dsl2graph.calls.replay.redo import Redo
 from dsl2graph.checks.queues import queue_problem
+from dsl2graph.core import presence
 from dsl2graph.errors import SetupError, printable
 from dsl2graph.failures import INTERRUPTED, Failure
 from dsl2graph.workers import broker as b  # first, since it explains a missing extra
@@ -86,18 +87,18 @@ class Worker:
         lease = b.lease_key(call)
         claim = redis.pipeline()
         claim.set(lease, "", nx=True, ex=b.LEASE_SECONDS)
-        claim.hmget(record, ["starts", "reply", "withdrawn", "spent"])
+        claim.hmget(record, ["starts", "reply", "withdrawn", "spent", "worker"])
         claim.lrange(b.results_key(call), 0, -1)
-        is_ours, (starts, answered, withdrawn, spent), earlier = claim.execute()
+        is_ours, (starts, answered, withdrawn, spent, last_worker), earlier = claim.execute()
         if not is_ours:
             return
         self._leased.add(call)
         try:
             finish = redis.pipeline()
             if starts is not None and not answered and withdrawn is None:
-                redis.hset(record, "starts", str(int(starts) + 1))
+                redis.hset(record, mapping={"starts": str(int(starts) + 1), "worker": presence.own_name()})
                 tab = Tab(redis, call, usage_in(spent))
-                reply = self._answer(call, message, [*map(json.loads, earlier)], tab)
+                reply = self._answer(call, message, [*map(json.loads, earlier)], tab, last_worker)
                 finish.hset(record, "reply", reply.as_text())
                 if reply.error is None and not reply.stopped:
                     finish.delete(b.results_key(call))
@@ -109,8 +110,10 @@ class Worker:
         finally:
             self._leased.discard(call)
 
-    def _answer(self, call: str, message: str, earlier: list[dict[str, Any]], tab: Tab) -> Reply:
-        """Makes a call. `earlier` is what other workers recorded of it before they died or were stopped."""
+    def _answer(
+        self, call: str, message: str, earlier: list[dict[str, Any]], tab: Tab, last_worker: str | None
+    ) -> Reply:
+        """Makes a call. `earlier` is what other workers recorded of it before they were lost or stopped."""
         redis = self._broker.redis
         started = time.monotonic()
 
@@ -130,7 +133,8 @@ class Worker:
         else:
             # Format 2 had marks among the records.
             records = (CallRecord.from_data(each) for each in earlier if "reported" not in each)
-            reply = self._handler.reply_to(message, why_stopped, [Redo(records, keep)], tab)
+            may_be_at_work = last_worker is not None and not presence.has_ended(last_worker)
+            reply = self._handler.reply_to(message, why_stopped, [Redo(records, keep)], tab, may_be_at_work)
         logger.info(printable(f"{reply.step} ({time.monotonic() - started:.2f}s) {_outcome(call, reply)}"))
         return reply
 

@@ -192,6 +192,67 @@ def test_a_new_file_in_a_listed_folder_makes_a_result_stale():
     assert column(Bench().batch(workflow, [{}]), "result") == [["A.TXT"]]
 
 
+READERS = {
+    "open": "return Path('rate.txt').read_text()",
+    "once": "return kept()",
+    "on import": "return rates['vat']",
+    "by another program": "return subprocess.check_output([sys.executable, '-c', CAT, path], text=True)",
+    "from a folder": "return max(Path('data').iterdir()).read_text()",
+}
+READING = """
+import functools, subprocess, sys
+from pathlib import Path
+
+CAT = "import sys; print(end=open(sys.argv[1]).read())"
+rates = {"vat": Path("rate.txt").read_text()}
+
+@functools.cache
+def kept():
+    return Path("rate.txt").read_text()
+
+def vat(path: str):
+    %s
+"""
+WITH_A_PATH = 'name: t\ninputs: [path]\nnodes: [{id: a, tool: vat, read_only: true, params: {path: "{{ path }}"}}]'
+
+
+@pytest.mark.parametrize("how", READERS)
+def test_a_result_is_stale_once_a_file_that_a_python_tool_read_has_changed(call, how):
+    def batch():
+        module = {"__name__": "own_tools"}
+        exec(READING % READERS[how], module)
+        rows = [{"id": number, "path": "rate.txt" if "program" in how else "none"} for number in (1, 2)]
+        return call(dsl2graph.Runner(tools=[module["vat"]]), "batch", dsl2graph.loads(WITH_A_PATH), rows, concurrency=1)
+
+    Path("data").mkdir()
+    table("old", name="rate.txt")
+    table("old", name="data/a.txt")
+    batch()
+    assert batch().done_earlier.rows == 2
+    table("newer", name="rate.txt")
+    table("newer", name="data/b.txt")
+    assert column(batch(), "result") == ["newer", "newer"]
+    assert batch().done_earlier.rows == 2
+
+
+def test_a_python_tools_own_log_and_another_rows_file_make_no_result_stale():
+    def vat(path: str):
+        with open("log.txt", "a") as log:
+            log.write(path)
+        return Path("log.txt").read_text()[:0] + Path(f"{path}.txt").read_text()
+
+    def batch():
+        rows = [{"path": name} for name in "ab"]
+        return dsl2graph.Runner(tools=[vat]).batch(dsl2graph.loads(WITH_A_PATH), rows, concurrency=1)
+
+    table("old", name="a.txt")
+    table("old", name="b.txt")
+    batch()
+    table("newer", name="a.txt")
+    again = batch()
+    assert column(again, "result") == ["newer", "old"] and again.done_earlier.rows == 1
+
+
 def taxed_with(source, **options):
     module = {"__name__": "own_tools"}
     exec(source, module)

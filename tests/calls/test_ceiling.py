@@ -215,10 +215,12 @@ def test_a_compiled_graph_keeps_its_spending_through_a_kill(server, step, is_asy
         assert {each.config["configurable"]["checkpoint_ns"] for each in history} == {""}
 
 
-def test_a_tools_unbounded_requests_stop_once_the_usual_one_cannot_fit(biller):
-    tools = {"inner": lambda: ChatOpenAI(model="own-large").invoke("1000").text}
-    run = Runner(tools=tools).start(flow(loop(range(20), {"tool": "inner"}, concurrency=20)), budget={"tokens": 3500})
-    assert run.failure.kind == "out_of_tokens" and biller.tokens == used(run) == 3 * 1007
+def test_a_tools_unbounded_request_is_sent_only_if_the_longest_reply_fits(biller):
+    runner = Runner(tools={"inner": lambda: ChatOpenAI(model="own-large").invoke("5000").text})
+    run = runner.start(flow(loop(range(5), {"tool": "inner"}, concurrency=5)), budget={"tokens": 3500})
+    assert (run.failure.kind, run.usage.calls) == ("out_of_tokens", 0) and "`max_tokens`" in run.error
+    run = runner.resume(run.id, budget={"tokens": 160_000})
+    assert (run.status, run.usage.calls) == ("completed", 5)
 
 
 def test_a_tools_request_does_not_wait_for_one_that_its_own_thread_has_begun(biller):

@@ -1,5 +1,6 @@
 """A side effect happens once for each piece of work."""
 
+import asyncio
 import json
 import sqlite3
 import threading
@@ -17,6 +18,7 @@ from dsl2graph.errors import CallError
 from tests.calls.priced import flow, loop
 from tests.mock_openai import Reply
 from tests.mock_site import serving
+from tests.waiting import until
 
 pytestmark = pytest.mark.usefixtures("priced")
 QUESTION = {"type": "human", "prompt": "Go on?"}
@@ -250,3 +252,26 @@ def test_a_side_effect_that_follows_either_way_does_not_hold_up_a_failed_call(ru
     bank.trouble = ["reset"]
     runner.start(workflow)
     assert (runner.start(workflow, reuse="last").status, bank.amounts) == ("completed", [5, 6, 5])
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+def test_a_payment_that_outlives_its_cancelled_caller_is_not_repeated_unasked(idempotent):
+    paid = []
+    go = threading.Event()
+
+    @dsl2graph.tool(idempotent=idempotent)
+    def pay():
+        paid.append(1)
+        assert go.wait(30)
+
+    async def cancelled():
+        start = asyncio.create_task(runner.astart({"name": "w", "nodes": [{"id": "a", "tool": "pay"}]}))
+        await asyncio.to_thread(until, lambda: paid)
+        start.cancel()
+        await asyncio.wait([start])
+        go.set()
+
+    runner = dsl2graph.Runner(tools=[pay])
+    asyncio.run(cancelled())
+    run = runner.resume(runner.list()[0].id)
+    assert (run.status, len(paid)) == (("completed", 2) if idempotent else ("waiting", 1))

@@ -148,7 +148,7 @@ def test_a_run_that_is_far_from_its_budget_is_not_held_back(server):
 
 
 def test_tools_that_call_models_are_held_too(server):
-    tools = {"inner": lambda: ChatOpenAI(model="own-large").invoke("Hi").text}
+    tools = {"inner": lambda: ChatOpenAI(model="own-large", max_tokens=16).invoke("Hi").text}
     run = Runner(tools=tools).start(within({"tokens": 95}, loop(range(20), {"tool": "inner"}, concurrency=20)))
     assert run.status == "failed" and len(server.requests) == run.usage.calls == 5
 

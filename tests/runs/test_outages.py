@@ -99,7 +99,9 @@ def test_a_run_that_was_taken_for_killed_in_a_long_outage_is_taken_back(postgres
 
 
 @pytest.mark.parametrize("how", ["resume", "reuse"])
-def test_a_process_that_has_lost_its_run_pays_no_more_and_overwrites_nothing(postgres, monkeypatch, how):
+def test_a_process_that_has_lost_its_run_pays_no_more_and_its_payment_is_not_repeated_unasked(
+    postgres, monkeypatch, how
+):
     def stored():
         with closing(Postgres(under_another_name(postgres))) as store:
             return [store.query(f"SELECT * FROM dsl2graph_{table} ORDER BY 1, 2, 3") for table in ("runs", "parts")]
@@ -110,6 +112,8 @@ def test_a_process_that_has_lost_its_run_pays_no_more_and_overwrites_nothing(pos
     with old.paying(postgres) as started, cut_off(postgres, monkeypatch):
         [run] = other.list()
         run = other.resume(run.id) if how == "resume" else other.start(TWO_PAYMENTS, reuse=run.id)
+        assert (run.status, run.questions[0].options, new.paid) == ("waiting", ["keep", "again"], [])
+        run = other.resume(run.id, "again")
         before = stored()
     with pytest.raises(SetupError, match="lost its lock"):
         started.result()

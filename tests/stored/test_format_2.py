@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from dsl2graph.apps.cli import main
 from dsl2graph.core.concurrency import run_sync
 from dsl2graph.core.days import Days
 from dsl2graph.runs.overview import overview_of
+from dsl2graph.runs.store.connections import Postgres, Sqlite, marks_for
 from tests.stored import queued
 from tests.stored.office import FOLDER, at, content, office_in, restore_runs, take_calls, unpack
 from tests.stored.stories import INVOICE, RUNS, THREADS, config_of, payroll, state_of
@@ -146,6 +148,22 @@ def test_reusing_a_run_that_failed_after_its_payment_pays_nothing_again(runner, 
     run = runner.start("order.yaml", reuse=stories["failed after a payment"]["run"])
     assert run.outputs == {"text": "DESCRIBE RICE", "receipt": "paid rice"}
     assert [call for call, _ in take_calls()] == ["look_up paid rice"]
+
+
+def test_a_waiting_run_that_a_later_one_may_have_reused_asks_before_it_pays(kind, stories, request):
+    url = request.getfixturevalue("postgres") if kind == "postgres" else None
+    restore_runs(url)
+    earlier = stories["waiting for an approval"]["run"]
+    with closing(Postgres(url) if url else Sqlite(Path(".dsl2graph/runs.db"))) as store:
+        [row] = store.query("SELECT * FROM dsl2graph_runs WHERE id = ?", earlier)
+        later = ["later", *row[1:3], row[3] + 1, *row[4:]]
+        store.query(f"INSERT INTO dsl2graph_runs VALUES ({marks_for(later)})", *later)
+        copy = "INSERT INTO dsl2graph_parts SELECT 'later', kind, name, content FROM dsl2graph_parts WHERE owner = ?"
+        store.query(copy, earlier)
+    with at(hours=2):
+        [question] = Runner(url).resume(earlier, True).questions
+        assert "run later" in question.prompt and payments() == []
+        assert Runner(url).resume(earlier, "again").status == "completed" and len(payments()) == 1
 
 
 def test_reusing_a_cancelled_run_pays_only_what_it_had_not(runner, stories):

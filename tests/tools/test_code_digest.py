@@ -46,7 +46,7 @@ def load(tmp_path):
 
 
 def test_it_is_the_same_on_every_version_of_python(load):
-    assert code_digest(load(TOOL)) == "11a768766c472513ba065e9ff32f7c32"
+    assert code_digest(load(TOOL)) == "a6da0557a291d38102f1264d72507029"
 
 
 @pytest.mark.parametrize(
@@ -66,6 +66,21 @@ def test_code_that_was_loaded_before_an_edit_is_not_taken_for_the_new(load, tmp_
     old = load(TOOL.replace("> 0", "> 7"))
     (tmp_path / "tools0.py").write_text(TOOL)
     assert code_digest(old) != code_digest(load(TOOL))
+
+
+@pytest.mark.parametrize("data", ["%s", "[%s]", "{'eu': {'vat': [%s]}}", "{%s}"])
+def test_it_changes_with_the_data_that_the_code_names(load, data):
+    text = f"rates = {data}\ndef vat(): return rates"
+    assert code_digest(load(text % 1)) == code_digest(load(text % 1)) != code_digest(load(text % 2))
+
+
+def test_a_tools_state_and_its_keys_do_not_count(load):
+    text = "paid = []\ncount = 0\nlogin = {'api_key': %r}\n"
+    text += "def vat():\n global count\n count += 1\n paid.append(login)"
+    vat = load(text % "old")
+    before = code_digest(vat)
+    vat()
+    assert code_digest(vat) == before == code_digest(load(text % "new"))
 
 
 def test_a_function_with_no_source_still_counts():

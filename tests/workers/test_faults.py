@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -45,6 +46,24 @@ def test_a_killed_workers_calls_are_redone_and_slow_ones_are_not(broker, queue, 
     assert outputs.result() == {"result": list("abcd")}
     redone = {name: [killed.pid, survivor.pid] for name in orphans}
     assert starts(tmp_path) == redone | {freed: [survivor.pid], slow: [survivor.pid]}
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGSTOP")
+def test_the_side_effect_of_a_silent_worker_is_not_repeated_unasked(broker, queue, processes, tmp_path):
+    [silent] = processes.workers(1, broker, queue)
+    runner = Runner(tools=TOOLS, workspace=tmp_path)
+    with ThreadPoolExecutor() as pool:
+        started = pool.submit(runner.start, one_step(queue, "held", folder=str(tmp_path), name="a"))
+        until(lambda: starts(tmp_path))
+        os.kill(silent.pid, signal.SIGSTOP)
+        (tmp_path / "all.go").touch()
+        [other] = processes.workers(1, broker, queue)
+    assert "fell silent" in started.result().error
+    run = runner.resume(started.result().id)
+    assert run.questions[0].options == ["keep", "again"] and starts(tmp_path) == {"a": [silent.pid]}
+    silent.kill()
+    silent.wait()
+    assert runner.resume(run.id, "again").status == "completed" and starts(tmp_path) == {"a": [silent.pid, other.pid]}
 
 
 def test_a_killed_coordinator_collects_what_workers_did(broker, queue, postgres, processes, tmp_path):

@@ -14,6 +14,7 @@ SUSPECTS_SHOWN = 3
 _OUTCOMES = {
     "finished": "It finished.",
     "sent": "It was cut off, and may have had its effect.",
+    "abandoned": "Its run was interrupted, and it may have had its effect.",
     "refused": "It was refused.",
     "failed": "It failed, and may have had its effect.",
     "timed out": "It timed out, and may have had its effect.",
@@ -23,7 +24,7 @@ _OUTCOMES = {
 def about_change(wanted: Effect, suspects: Sequence[Effect], can_keep: bool) -> QuestionPause:
     """The question for a call that equals no earlier one, though it may be a changed form of one."""
     lines = ["This may repeat a side effect of an earlier try.", "", f"Now: {_call_of(wanted)}"]
-    lines += [f"Earlier: {_call_of(each)}. {_OUTCOMES[each.outcome]}" for each in suspects[:SUSPECTS_SHOWN]]
+    lines += [f"Earlier: {_fate_of(each)}" for each in suspects[:SUSPECTS_SHOWN]]
     if not suspects:
         lines.append("Earlier: a call that now stands for another call of this run.")
     if len(suspects) > SUSPECTS_SHOWN:
@@ -37,8 +38,8 @@ def about_resending(earlier: Effect, made_instead: Sequence[Effect]) -> Question
     """The question for a call whose earlier try is not known to have ended, or has been made up for."""
     how = "with the same idempotency key" if earlier.key else "with a new idempotency key"
     lines = [
-        f"This call was sent before: {_call_of(earlier)}. {_OUTCOMES[earlier.outcome]}",
-        *(f"On its failure: {_call_of(each)}. {_OUTCOMES[each.outcome]}" for each in made_instead[:SUSPECTS_SHOWN]),
+        f"This call was sent before: {_fate_of(earlier)}",
+        *(f"On its failure: {_fate_of(each)}" for each in made_instead[:SUSPECTS_SHOWN]),
         "",
         f"`{AGAIN}` sends it again, {how}. `{KEEP}` sends nothing, and the call fails as before.",
     ]
@@ -50,6 +51,13 @@ def shown(arguments: dict[str, Any]) -> str:
     texts = {name: to_text(value) for name, value in arguments.items()}
     long = {name: f"{text[:SHOWN_CHARACTERS]}…" for name, text in texts.items() if len(text) > SHOWN_CHARACTERS}
     return to_text(arguments | long)
+
+
+def _fate_of(effect: Effect) -> str:
+    """An earlier call, and what became of it."""
+    if not effect.step:  # it stands for all that another run of format 2 may do
+        return f"whatever run {effect.run} does or has done. It may be a reuse of this run."
+    return f"{_call_of(effect)}. {_OUTCOMES[effect.outcome]}"
 
 
 def _call_of(effect: Effect) -> str:

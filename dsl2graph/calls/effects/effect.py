@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from dsl2graph.core import presence
 from dsl2graph.core.position import Position
 
 # A call is `sent` from just before it leaves until it ends, so a crash leaves it so. One that was `refused` is known to
-# have done nothing. One that `failed` or `timed out` may have had its effect. One is `in question` while a
-# person is asked whether to send it at all.
-Outcome = Literal["in question", "sent", "finished", "refused", "failed", "timed out"]
+# have done nothing. One that `failed` may have had its effect, and one that `timed out` or was `abandoned` may still
+# be at work. One is `in question` while a person is asked whether to send it at all.
+Outcome = Literal["in question", "sent", "finished", "refused", "failed", "timed out", "abandoned"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Effect:
     task: str  # a digest of the LangGraph task
     by_agent: bool = False
     questions: int = 0  # how many that task has had answered about it
+    sender: str = ""  # the process that is making it, where the store could take that for dead while it lives
 
     output: Any = None
     code: str = ""  # a digest of the tool's code at the time
@@ -40,6 +42,13 @@ class Effect:
     @property
     def may_have_acted(self) -> bool:
         return self.outcome not in ("in question", "refused")
+
+    @property
+    def may_be_at_work(self) -> bool:
+        """Whether it was given up, or its process has fallen silent, with no sign that it has ended."""
+        if self.outcome == "sent":
+            return bool(self.sender) and not presence.has_ended(self.sender)
+        return self.outcome in ("timed out", "abandoned")
 
     @property
     def is_lone(self) -> bool:

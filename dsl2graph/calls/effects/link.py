@@ -1,6 +1,7 @@
 """The link that has each side effect of a piece of work happen once."""
 
 import secrets
+from asyncio import CancelledError
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from dsl2graph.calls.effects.ledger import Ledger
 from dsl2graph.calls.identity import key_of_task, task_digest, using_key
 from dsl2graph.calls.replay.digests import digest
 from dsl2graph.calls.replay.records import fingerprint
-from dsl2graph.core import clock
+from dsl2graph.core import clock, presence
 from dsl2graph.core.concurrency import TimedOut
 from dsl2graph.core.events import report_warnings
 from dsl2graph.core.pauses import QuestionPause
@@ -32,6 +33,7 @@ class SideEffects:
 
     ledger: Ledger
     on_change: str | None = None
+    can_be_cut_off: bool = False  # from its store, whose other users then go on with the run
 
     async def __call__(self, call: Call, onward: Onward) -> Any:
         if not call.target.acts:
@@ -130,9 +132,9 @@ class SideEffects:
 
         If that may still be at work, or another call was made instead of it, a person decides.
         """
-        may_be_at_work = earlier.outcome == "timed out" and not call.repeatable
+        may_be_at_work = not call.repeatable and earlier.may_be_at_work
         has_lost_its_key = earlier.key is None and earlier.may_have_acted
-        made_instead = self.ledger.made_instead_of(earlier) if earlier.outcome != "sent" else []
+        made_instead = self.ledger.made_instead_of(earlier) if earlier.outcome not in ("sent", "abandoned") else []
         effect = earlier
         if may_be_at_work or has_lost_its_key or made_instead:
             answer, effect = self._decided(doubts.about_resending(earlier, made_instead), earlier)
@@ -150,11 +152,17 @@ class SideEffects:
     async def _sent(self, effect: Effect, earlier: Effect | None, call: Call, onward: Onward) -> Any:
         """Makes the call, with its record stored before and after. `earlier` is that of its last try."""
         key = effect.key or self.ledger.unused_key(key_of_task())
-        effect = replace(effect, key=key, outcome="sent", time=clock.timestamp(), fingerprints=[])
-        self.ledger.keep(effect)  # the chain stores this before it lets the call leave
+        effect = replace(effect, key=key, outcome="sent", time=clock.timestamp(), fingerprints=[], sender="")
+        # A call on a worker is collected, and not sent again.
+        sender = presence.own_name() if self.can_be_cut_off and not call.target.is_remote else ""
+        self.ledger.keep(replace(effect, sender=sender))  # the chain stores this before it lets the call leave
         try:
             with using_key(key), writes_heard() as writes:
                 result = await onward(call)
+        except CancelledError:  # a thread goes on, as does a request that has left
+            is_left_at_work = call.may_have_acted and not call.target.is_remote
+            self.ledger.keep(replace(effect, outcome="abandoned" if is_left_at_work else "sent"))
+            raise
         except Exception as error:
             if call.may_have_acted:
                 self.ledger.keep(replace(effect, outcome=_outcome_of(error)))
@@ -164,6 +172,9 @@ class SideEffects:
                 self.ledger.forget(effect)
             else:
                 self.ledger.keep(replace(effect, outcome="refused"))
+            raise
+        except BaseException:  # Ctrl-C or an exit has cut it off, as a crash would
+            self.ledger.keep(effect)
             raise
         self.ledger.keep(replace(effect, outcome="finished", output=result, writes=[list(each) for each in writes]))
         return result

@@ -84,14 +84,13 @@ class Balance:
         taken = self.spent.plus(*self.held.values())
         room = self._tokens_within(taken.plus(quote.fixed), quote)
         wanted = self._wanted(quote, room, overlaps)
-        if quote.is_open_ended and quote.key in self.usual:
-            quote = replace(quote, least=max(quote.least, math.ceil(self.usual[quote.key])))
-        elif quote.is_open_ended and may_wait:  # in a tight budget, one goes first and shows how long they are
-            wanted = MODEST_REPLY if self.held else max(min(MODEST_REPLY, room // 2), quote.least)
         if wanted > room and self.held and may_wait and quote.least:
             return None
         if quote.least and room < quote.least:
-            return self.passed_by(taken.plus(quote.cost(quote.least)))
+            refusal = self.passed_by(taken.plus(quote.cost(quote.least)))
+            if refusal and quote.is_open_ended:
+                return replace(refusal, values={**refusal.values, "is_open_ended": True})
+            return refusal
         tokens = max(min(wanted, room), 0)
         self.held[try_id] = quote.cost(tokens)
         return tokens
@@ -103,7 +102,7 @@ class Balance:
         with_guesses = self.spent.plus(cost, *(self.held[each] for each in self.guesses))
         with_all = self.spent.plus(cost, *self.held.values())
         has_no_price = self.budget.usd is not None and quote.tariff and quote.tariff.is_unknown
-        may_cost_more = has_no_price or quote.is_open_ended or quote.least > tokens
+        may_cost_more = has_no_price or quote.least > tokens
         if self.blind_spot or may_cost_more or self.passed_by(with_guesses.times(SHARES)) or self.passed_by(with_all):
             return INTERRUPTED
         self.held[try_id] = cost

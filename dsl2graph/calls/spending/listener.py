@@ -12,7 +12,7 @@ from langchain_core.outputs import LLMResult
 
 from dsl2graph.calls.spending.bill import Bill
 from dsl2graph.calls.spending.prices import Tariff
-from dsl2graph.calls.spending.quote import Quote, attached_in, most_input
+from dsl2graph.calls.spending.quote import LONGEST_REPLY, Quote, attached_in, most_input
 from dsl2graph.calls.stop import Stop
 from dsl2graph.core.concurrency import run_sync, start_apart
 from dsl2graph.core.no_reply import got_no_reply
@@ -75,8 +75,10 @@ class ToolListener(BaseCallbackHandler):
             self.on_llm_error(TimeoutError(), run_id=run_id)
 
     def _reserve(self, bill: Bill, quote: Quote) -> None:
-        """Reserves for a request that cannot be changed, so that a bound of its own must fit as it is."""
-        quote = replace(quote, least=quote.most or quote.least, is_open_ended=not quote.most)
+        """Reserves for a request that cannot be changed, so that its longest reply must fit as it is."""
+        if not quote.most and quote.tariff and not quote.tariff.simulated:
+            quote = replace(quote, most=LONGEST_REPLY, is_open_ended=True)
+        quote = replace(quote, least=quote.most or quote.least)
         # A thread that has begun another request, as for a stream or several prompts, would wait for itself.
         is_amid_another = any(thread == threading.get_ident() for *_, thread in list(self._requests.values()))
         run_sync(bill.reserve(quote, self._step, may_wait=not is_amid_another and not _is_on_a_loop()))

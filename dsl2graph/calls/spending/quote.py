@@ -16,6 +16,7 @@ PAGE_TOKENS = 5_000  # for a picture, or a page of a PDF
 USUAL_PAGE_TOKENS = 1_500
 
 MODEST_REPLY = 16_384  # tokens; the most that a first try is given where nothing bounds its reply
+LONGEST_REPLY = 131_072  # what a model is taken to write at most, with no bound
 SHORTEST_REPLY = 16  # some servers take no lower bound
 
 
@@ -31,7 +32,7 @@ class Quote:
     least: int = SHORTEST_REPLY  # with fewer, the try is not worth making
     too_few: int = 0  # what the try before it was granted, if that was not enough
     modest: float = MODEST_REPLY
-    is_open_ended: bool = False  # nothing can hold its reply to what it is granted
+    is_open_ended: bool = False  # nothing bounds its reply, so `most` is all that a model can write
     tariff: Tariff | None = None  # None for a worker's allowance
 
     @classmethod

@@ -75,7 +75,7 @@ class Store:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         """Keeps the store open for as long as it is held."""
-        session = Session.join(self.url or str(self.path), self._connect)
+        session = Session.join(self.url or str(self.path), self._connect, self.is_shared)
         try:
             yield session
         finally:

@@ -5,6 +5,7 @@ event, bulk                   its history; an event's large fields stand apart, 
 file, file piece              the copy of a file that it was given or has made; see `files.py`
 scripts                       a dry run's scenario file, for a machine that lacks it
 source                        for a batch's row, a file that it read or a tool that it used
+successor                     for a run of format 2, a later one that may have reused it
 chunk                         the pieces of any large part
 result, balance               what a later run may reuse, and what holds the budget; see `runs/accounts.py`
 checkpoint, writes, ...       what a resume needs; see `saver.py`
@@ -29,6 +30,7 @@ RESULT = "result"
 SOURCE = "source"
 BALANCE = "balance"
 SCRIPTS = "scripts"
+SUCCESSOR = "successor"
 WRITTEN_FILE = "written file"
 
 RECORD_KINDS = SETUP, INPUTS, OUTPUTS, EVENT, BULK, CHUNK  # what showing a run takes; these are never dropped

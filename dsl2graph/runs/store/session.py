@@ -35,7 +35,8 @@ _joining = threading.Lock()
 class Session:
     """A store's readers and its one writer, which all the users in a process share. Get one with `join`."""
 
-    def __init__(self, location: str, connect: Callable[[], Connection]) -> None:
+    def __init__(self, location: str, connect: Callable[[], Connection], is_shared: bool) -> None:
+        self.is_shared = is_shared  # with other machines
         self.name = f"session-{secrets.token_hex(8)}"
         self.killed: set[str] = set()  # the ids of runs whose death it has seen, but could not record
         self.users = 0
@@ -50,12 +51,12 @@ class Session:
             self._readers.put(None)
 
     @classmethod
-    def join(cls, location: str, connect: Callable[[], Connection]) -> "Session":
+    def join(cls, location: str, connect: Callable[[], Connection], is_shared: bool) -> "Session":
         """This process's session for a store. The caller must `leave`."""
         with _joining:
             session = _open.get(location)
             if not session:
-                session = cls(location, connect)
+                session = cls(location, connect, is_shared)
                 _open[location] = session
             session.users += 1
             return session

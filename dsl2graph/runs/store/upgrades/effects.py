@@ -19,14 +19,14 @@ from dsl2graph.runs.journal import outline_in, whole_history
 from dsl2graph.runs.setup import Setup
 from dsl2graph.runs.store import records
 from dsl2graph.runs.store.connections import Connection
-from dsl2graph.runs.store.parts import RECORD_KINDS, RESULT, data_in
+from dsl2graph.runs.store.parts import RECORD_KINDS, RESULT, SUCCESSOR, data_in
 from dsl2graph.runs.store.upgrades.sentences import failure_in
 from dsl2graph.tools import ToolRegistry
 
 
 def effects_in_history(store: Connection, run_id: str, tools: ToolRegistry) -> list[Effect]:
     """The side effects that a run of an earlier format has made, may have made, or had inherited."""
-    stored = records.parts_of(store, run_id, [*RECORD_KINDS, RESULT])
+    stored = records.parts_of(store, run_id, [*RECORD_KINDS, RESULT, SUCCESSOR])
     steps: defaultdict[str, list[Step]] = defaultdict(list)  # sub-workflows may use an id again
     for step in Setup.read(stored).flow.steps_run:
         steps[step.id].append(step)
@@ -34,6 +34,8 @@ def effects_in_history(store: Connection, run_id: str, tools: ToolRegistry) -> l
     reader = _Reader(run_id, tools, steps, [each for each in results if each.get("effect")])
     history = whole_history(outline_in(stored), stored, "running")
     effects = [*reader.of_history(history), *reader.of_other_results()]
+    # An effect of no known tool may be any call, so a person is asked before each.
+    effects += [Effect("", "", [], "", None, "sent", 0, later, "", "", "") for later in stored.get(SUCCESSOR, ())]
     return [replace(effect, id=f"{run_id} {number}") for number, effect in enumerate(effects)]
 
 
