@@ -21,6 +21,7 @@ REASONS = {
     "refused": phrase("a person refused the call of `{tool}`"),
     "too_many_visits": phrase("it would run more than {most} times in one cycle (`max_visits`)"),
     "not_sent_again": phrase("the earlier call of `{tool}` did not finish, and it was not sent again"),
+    "silent_worker": phrase("its worker fell silent, and may still be making the call"),
     "dry_question": phrase(
         "the dry run ended at the question of `{step}`; to go further, answer it under `answers` at the top of {file}"
     ),
@@ -129,3 +130,4 @@ class Failure:
 CANCELLED = Failure("cancelled")
 INTERRUPTED = Failure("interrupted")
 KILLED = Failure("killed")
+SILENT_WORKER = Failure("silent_worker")

@@ -33,7 +33,8 @@ async def _send(spec: ToolSpec, call: Call) -> Any:
     listener = on_source.get()
     if not listener or spec.builtin:
         return await spec.call(call.request)
-    with noting_opened_files(listener.root, spec.name + spec.code, call.request, call.target.acts):
+    named = [*call.request.values(), *(spec.source.files if spec.source else ())]
+    with noting_opened_files(listener.root, named, call.target.acts):
         return await spec.call(call.request)
 
 

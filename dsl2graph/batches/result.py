@@ -54,6 +54,7 @@ class Batch(Scorable):
         self.stopped_by: Failure | None = None  # why rows were left that were to be run, such as the budget
         self.done_earlier = DoneEarlier()
         self.changed_tools: set[str] = set()  # their code has changed since side effects that still stand
+        self.changed_files: set[str] = set()  # likewise
         # Each has the name of its column, which differs where that was taken.
         self.own_columns = _free_names([*OWN_COLUMNS, "dry_run"] if dry_run else OWN_COLUMNS, "batch.", sheet.columns)
         self.output_columns = _free_names(_outputs_of(flow), "output.", [*sheet.columns, *self.own_columns.values()])

@@ -1,10 +1,10 @@
 """Whether a row's result still holds: the workflow, the files that the row read and its tools are as they were."""
 
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 from dsl2graph.calls.replay.digests import digest
-from dsl2graph.core.sources import MISSING, Source, stamp_of
+from dsl2graph.core.sources import MISSING, FileKind, Source, stamp_of
 from dsl2graph.flow.codec import encode, without_layout
 from dsl2graph.runs.graphs import Compiled
 from dsl2graph.runs.setup import Setup
@@ -31,7 +31,7 @@ class Today:
 
     def changes_in(self, sources: list[Source], has_failed: bool) -> list[str]:
         """What has changed of all that a run used, in words. A failed run goes on with whatever was mended for it."""
-        written = {each.name for each in sources if each.kind == "written"}  # which the run itself has changed
+        changed_files = self.changed_files(sources)
         changes = []
         for source in sources:
             if has_failed and (source.kind == "failed tool" or source.stamp == MISSING):
@@ -39,9 +39,15 @@ class Today:
             if source.kind in ("tool", "failed tool"):
                 if self.has_other_code(source.name, source.stamp):
                     changes.append(f"the code of `{source.name}`")
-            elif source.name not in written and self._has_changed(source):
+            elif source.kind != "written" and source.name in changed_files:
                 changes.append(f"the {'file' if source.kind == 'file' else 'folder'} `{source.name}`")
         return sorted(set(changes))
+
+    def changed_files(self, sources: list[Source]) -> set[str]:
+        """The files and folders among these that have changed, unless the run itself wrote them."""
+        written = {each.name for each in sources if each.kind == "written"}
+        read = [each for each in sources if each.kind in get_args(FileKind) and each.name not in written]
+        return {each.name for each in read if self._has_changed(each)}
 
     def has_other_code(self, tool: str, code: str) -> bool:
         """Whether a tool is known to have changed since it had this digest."""

@@ -190,6 +190,8 @@ class Tries:
                 findings.changes[change].add(name_of(row, self._key))
         changed = {each.tool for each in past.effects if self._today.has_other_code(each.tool, each.code)}
         self._batch.changed_tools |= changed
+        if past.effects and not reasons:
+            self._batch.changed_files |= self._today.changed_files(past.sources)
         if row.has_new_inputs and past.is_open:
             findings.to_close.append(self._with_cells(entry, row))
         if self._with_cells(entry, row) != entry:
@@ -203,7 +205,10 @@ class Tries:
             return ["an edit has been undone"]
         if past.run.status == "cancelled":
             return []
-        changed = self._today.changes_in(past.sources, has_failed=past.run.status == "failed")
+        # What may only be a tool's own journal does not reopen a row that has acted, or close one that is open.
+        is_harmless = past.run.status == "completed" and not past.effects
+        sources = [each for each in past.sources if is_harmless or self._options.amend or not each.is_inferred]
+        changed = self._today.changes_in(sources, has_failed=past.run.status == "failed")
         if not self._today.is_current.get(entry.version):
             changed.append("the workflow or its model")
         return [f"{each} has changed" for each in changed]

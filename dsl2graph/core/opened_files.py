@@ -2,8 +2,6 @@
 
 import os
 import sys
-import tempfile
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -14,15 +12,13 @@ from typing import Any
 
 from dsl2graph.core.sources import Source, note, stamp_of
 
-MOST_KEPT = 20  # files that one tool is taken to keep in memory
 LONGEST_PATH = 1000
 
 _EVENTS = frozenset({"open", "os.rename", "os.listdir", "os.scandir", "sqlite3.connect"})
-_SYSTEM_FOLDERS = ("/dev", "/etc", "/proc", "/run", "/sys", "/usr", "/var")
-_SYSTEM_VARIABLES = ("SYSTEMROOT", "APPDATA", "LOCALAPPDATA")
-
-# A tool may read a file once and keep it in memory, so its later calls rest on that file too.
-_kept: defaultdict[tuple[Path, str], dict[str, Source]] = defaultdict(dict)  # by workspace and tool
+# Where the files of Python, of this package and of the system are.
+_NOT_DATA = [
+    os.path.realpath(each) for each in (sys.prefix, sys.base_prefix, Path(__file__).parents[1], "/proc", "/dev")
+]
 
 
 @dataclass
@@ -42,8 +38,9 @@ class _Touched:
             path = arguments[1]
             paths = self.written
         elif event == "sqlite3.connect":
-            path = arguments[0]
+            path = str(arguments[0]).removeprefix("file:").partition("?")[0]
             paths = self.written if self.acts else self.read
+            paths.add(os.path.abspath(f"{path}-wal"))  # which holds its latest changes
         else:
             path = arguments[0]
             paths = self.listed
@@ -55,30 +52,22 @@ _touched = ContextVar[_Touched | None]("touched", default=None)
 
 
 @contextmanager
-def noting_opened_files(root: Path, tool: str, arguments: dict[str, Any], acts: bool) -> Iterator[None]:
-    """Tells the current run of the files that a call uses within the block. `tool` tells it from any other tool."""
+def noting_opened_files(root: Path, named: Iterable[object], acts: bool) -> Iterator[None]:
+    """Tells the current run of the files that a call uses within the block.
+
+    A file may also be read unheard, as by another program or at an import. So each that is `named` counts too.
+    """
     _start_listening()
-    texts = [str(each) for each in arguments.values() if isinstance(each, str | int)]
-    short_texts = [each for each in texts if 0 < len(each) < LONGEST_PATH]
     touched = _Touched(acts)
     token = _touched.set(touched)
     try:
         yield
     finally:
         _touched.reset(token)
-        # Another program, or a library in C, opens a file unheard.
-        touched.read.update(os.path.abspath(each) for each in short_texts if os.path.isfile(each))
-        sources = list(_sources_in(touched, root))
-        kept = _kept[root, tool]
-        for source in [*kept.values(), *sources]:
+        paths = [each for each in named if isinstance(each, str | Path) and len(str(each)) < LONGEST_PATH]
+        touched.read.update(os.path.abspath(each) for each in paths if os.path.isfile(each))
+        for source in _sources_in(touched, root):
             note(source)
-        for source in sources:
-            stem = Path(source.name).stem
-            is_for_this_call = any(stem.endswith(each) or stem == Path(each).stem for each in short_texts)
-            if source.kind == "written":
-                kept.pop(source.name, None)
-            elif not is_for_this_call and (source.name in kept or len(kept) < MOST_KEPT):
-                kept[source.name] = source
 
 
 @cache
@@ -100,11 +89,11 @@ def _sources_in(touched: _Touched, root: Path) -> Iterator[Source]:
         yield Source("written", name)
     for name in _names_of(touched.read - written, root):
         if not (root / name).is_dir():
-            yield Source("file", name, stamp_of("file", root / name, ""))
+            yield Source("file", name, stamp_of("file", root / name, ""), is_inferred=True)
     # An import lists the folders of Python's path, and the batch itself writes into the workspace.
     changing = {str(root), *map(os.path.abspath, sys.path), *map(os.path.dirname, written)}
     for name in _names_of(touched.listed - changing, root):
-        yield Source("listing", name, stamp_of("listing", root / name, "*"), "*")
+        yield Source("listing", name, stamp_of("listing", root / name, "*"), "*", is_inferred=True)
 
 
 def _names_of(paths: Iterable[str], root: Path) -> Iterator[str]:
@@ -115,14 +104,6 @@ def _names_of(paths: Iterable[str], root: Path) -> Iterator[str]:
         name = place.relative_to(root) if is_inside else place
         is_hidden = any(part.startswith(".") for part in name.parts)
         is_code = name.suffix in (".py", ".pyc") or not {"site-packages", "__pycache__"}.isdisjoint(name.parts)
-        is_the_systems = not is_inside and any(place.is_relative_to(each) for each in _system_folders())
+        is_the_systems = not is_inside and any(place.is_relative_to(each) for each in _NOT_DATA)
         if not (is_hidden or is_code or is_the_systems):
             yield name.as_posix()
-
-
-@cache
-def _system_folders() -> list[str]:
-    named = [os.environ[name] for name in _SYSTEM_VARIABLES if name in os.environ]
-    own = str(Path(__file__).parents[1])
-    folders = [*_SYSTEM_FOLDERS, *named, sys.prefix, sys.base_prefix, tempfile.gettempdir(), own]
-    return [os.path.realpath(each) for each in folders]

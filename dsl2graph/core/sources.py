@@ -24,6 +24,7 @@ class Source(NamedTuple):
     stamp: str = ""  # changes when the thing does
     pattern: str = ""  # of a listing or a folder
     is_remote: bool = False  # a worker read it, so it may be on that machine alone
+    is_inferred: bool = False  # a Python tool opened or named it, so it may only be that tool's cache or journal
 
 
 class Listener(NamedTuple):

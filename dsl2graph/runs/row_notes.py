@@ -29,7 +29,8 @@ class RowNotes:
         """Stores a source, in place of what the run last saw of the same thing."""
         kind = "tool" if source.kind == "failed tool" else source.kind
         with self._parts.lock:
-            self._parts.put(SOURCE, digest([kind, source.name, source.pattern]), json.dumps(source).encode())
+            name = digest([kind, source.name, source.pattern, source.is_inferred])
+            self._parts.put(SOURCE, name, json.dumps(source).encode())
 
     def _keep_answer(self, answer: KeptAnswer) -> None:
         with self._parts.lock:

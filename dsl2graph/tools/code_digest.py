@@ -1,36 +1,49 @@
 """A digest of what a Python tool does. Where it has a source, that is the same on every version of Python."""
 
-import dis
-import inspect
 import os
+import re
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from hashlib import sha256
-from types import CodeType, FunctionType, MethodType, ModuleType
+from pathlib import Path
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from dsl2graph.settings import SECRET_NAME
-from dsl2graph.tools.code_syntax import code_within, syntax_of
+from dsl2graph.tools.code_syntax import assignments_around, code_within, globals_read_by, notebook_cells, syntax_of
 
-DEEPEST_DATA = 8
+_FILE_NAME = re.compile(r"[^\n*?<>|]{1,250}\.(?!log$)\w{1,8}")
+_PASSING = re.compile(r"(attr|id)='(now|utcnow|today|time|uuid\d|token_\w+|getpid|mkdtemp)'")  # new in each process
 
-# A tool may keep its state in a list or a mapping, so each counts as it first was. It is held, so that its id lasts.
-_first_seen: dict[int, tuple[object, str]] = {}
-
-
-def code_digest(tool: Callable[..., Any]) -> str:
-    """Changes with the function, and with the project's own functions, classes and data that it names.
-
-    Comments, layout and docstrings do not count.
-    """
-    facts = "\n".join(_facts_of(tool, set(), is_the_tool=True))
-    return sha256(facts.encode(errors="backslashreplace")).hexdigest()[:32]
+Fact = str | Path  # a path is that of a file which the code may read
 
 
-def _facts_of(value: Any, seen: set[int], is_the_tool: bool = False) -> Iterator[str]:
+class ToolCode:
+    """A tool's function, with the project's own functions, classes and data that it names."""
+
+    def __init__(self, tool: Callable[..., Any]) -> None:
+        self._tool = tool
+        self._read()
+
+    @property
+    def digest(self) -> str:
+        """Changes with any of those. Comments, layout and docstrings do not count."""
+        if self._cell_count != len(notebook_cells()):  # a cell may have given its data a new value
+            self._read()
+        return self._digest
+
+    def _read(self) -> None:
+        self._cell_count = len(notebook_cells())
+        facts = list(_facts_of(self._tool, set(), is_the_tool=True))
+        texts = "\n".join(each for each in facts if isinstance(each, str))
+        self._digest = sha256(texts.encode(errors="backslashreplace")).hexdigest()[:32]
+        self.files = {each for each in facts if isinstance(each, Path)}
+
+
+def _facts_of(value: Any, seen: set[int], is_the_tool: bool = False) -> Iterator[Fact]:
     """Texts that describe a function, or whatever holds functions."""
     if id(value) in seen:
         return
@@ -48,9 +61,7 @@ def _facts_of(value: Any, seen: set[int], is_the_tool: bool = False) -> Iterator
     elif isinstance(value, type):
         for owner in value.__mro__:
             for name, member in sorted(vars(owner).items()) if _is_own(owner.__module__) else ():
-                is_private = name.startswith("_") and not name.isupper()  # as is what Python and libraries add
-                if not is_private or callable(member) or isinstance(member, staticmethod | classmethod):
-                    yield from _facts_of_named(name, member, seen)
+                yield from _facts_of_named(name, member, seen)
     elif isinstance(value, staticmethod | classmethod):
         yield from _facts_of(value.__func__, seen)
     elif hasattr(type(value), "cache_info"):  # a function under `cache`
@@ -59,7 +70,7 @@ def _facts_of(value: Any, seen: set[int], is_the_tool: bool = False) -> Iterator
         yield from _facts_of(type(value), seen)
 
 
-def _facts_of_function(function: FunctionType, seen: set[int]) -> Iterator[str]:
+def _facts_of_function(function: FunctionType, seen: set[int]) -> Iterator[Fact]:
     yield from map(_constant, [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()])
     if function.__code__.co_filename == "<string>" and function.__name__.startswith("__"):
         return  # Python wrote it, as for a dataclass
@@ -71,55 +82,44 @@ def _facts_of_function(function: FunctionType, seen: set[int]) -> Iterator[str]:
                 yield from _facts_of(cell.cell_contents, seen)
     named = [function.__globals__.get(name) for name in names]
     modules = [vars(each) for each in named if isinstance(each, ModuleType) and _is_own(each.__name__)]
-    for space in (function.__globals__, *modules):
-        state = _rebound_in(space) | _rebound_by(function.__code__)
+    yield from _files_among([each for code in code_within(function.__code__) for each in code.co_consts], function)
+    yield from _facts_of_globals(function, seen)
+    for space in modules:
         for name in filter(space.__contains__, names):
-            if name not in state:
-                yield from _facts_of_named(name, space[name], seen)
+            yield from _facts_of_named(name, space[name], seen)
 
 
-def _rebound_in(space: dict[str, Any]) -> set[str]:
-    """The names that a module's functions assign to, which hold state."""
-    functions = [inspect.unwrap(each) for each in list(space.values()) if isinstance(each, FunctionType)]
-    own = [each for each in functions if getattr(each, "__globals__", None) is space]
-    return {name for function in own for name in _rebound_by(function.__code__)}
+def _facts_of_globals(function: FunctionType, seen: set[int]) -> Iterator[Fact]:
+    """Data counts by the statements that make it, since its value may be the tool's state."""
+    space = function.__globals__
+    assignments = assignments_around(function)
+    wanted = sorted(globals_read_by(function.__code__))
+    for name in wanted:  # which grows
+        if name not in space or (SECRET_NAME.search(name) and not callable(space[name])):
+            continue
+        own = assignments.get(name, [])
+        for assignment in own:
+            yield assignment.text
+            yield from _files_among(assignment.literals, function)
+            wanted += sorted(assignment.names.difference(wanted))
+        if not any(_PASSING.search(each.text) for each in own):
+            yield from _facts_of_named(name, space[name], seen)
 
 
-@lru_cache(4096)
-def _rebound_by(code: CodeType) -> set[str]:
-    steps = (step for each in code_within(code) for step in dis.get_instructions(each))
-    return {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
+def _files_among(literals: Iterable[Any], function: FunctionType) -> Iterator[Path]:
+    """Each text that may name a file, from the current directory and from the function's."""
+    for text in literals:
+        if isinstance(text, str) and _FILE_NAME.fullmatch(text):
+            yield Path(text)
+            yield Path(function.__code__.co_filename).parent / text
 
 
-def _facts_of_named(name: str, value: Any, seen: set[int]) -> Iterator[str]:
+def _facts_of_named(name: str, value: Any, seen: set[int]) -> Iterator[Fact]:
     if name.startswith("__annotate"):  # from Python 3.14, a class's annotations are a function
         return
-    if not name.startswith("__") and not SECRET_NAME.search(name):  # a new key is no new code
-        yield from filter(None, [_as_first_seen(value)])
+    if name.isupper() and not SECRET_NAME.search(name):  # a new key is no new code
+        yield _constant(value)
     yield from _facts_of(value, seen)
-
-
-def _as_first_seen(value: Any) -> str:
-    """A text for plain data, or for a table of pandas'."""
-    is_a_table = type(value).__name__ in ("DataFrame", "Series") and hasattr(value, "to_csv")
-    if not is_a_table and not isinstance(value, list | dict | set):
-        return _constant(value)
-    if id(value) not in _first_seen:
-        text = value.to_csv() if is_a_table else _constant(_frozen(value))
-        _first_seen[id(value)] = value, sha256(text.encode(errors="backslashreplace")).hexdigest()
-    return _first_seen[id(value)][1]
-
-
-def _frozen(value: Any, depth: int = DEEPEST_DATA) -> Any:
-    """Lists, mappings and sets as constants, without any keys that they hold."""
-    if not depth:  # it may hold itself
-        return None
-    if isinstance(value, dict):
-        pairs = [(key, each) for key, each in list(value.items()) if not SECRET_NAME.search(str(key))]
-        return tuple((key, _frozen(each, depth - 1)) for key, each in pairs)
-    if isinstance(value, list | tuple):
-        return tuple(_frozen(each, depth - 1) for each in value)
-    return frozenset(value) if isinstance(value, set) else value
 
 
 def _bytecode_of(function: FunctionType) -> Iterator[str]:
@@ -131,9 +131,9 @@ def _bytecode_of(function: FunctionType) -> Iterator[str]:
 
 
 def _constant(value: Any) -> str:
-    """A value as text. One that can change, such as a list, is left out."""
+    """A value as text. One that can change, such as a list, may be the tool's state, and so is left out."""
     if isinstance(value, tuple):
-        return f"[{', '.join(map(_constant, value))}]"
+        return repr([_constant(each) for each in value])
     if isinstance(value, frozenset):
         return repr(sorted(map(_constant, value)))
     is_plain = isinstance(value, str | bytes | int | float) or type(value).__name__ == "Decimal"

@@ -1,17 +1,82 @@
-"""A loaded function's syntax, in a form that no version of Python changes."""
+"""A loaded function's syntax, and that of the data which it names, in a form that no version of Python changes."""
 
 import ast
+import dis
 import linecache
+import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from types import CodeType
-from typing import Any
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _SAY_NOTHING = {"ctx", "kind", "type_comment", "annotation", "returns"}  # fields, about what the code does
+_DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
+
+
+class Assignment(NamedTuple):
+    """A statement at the top of a module that gives a name its value, or changes an item of it."""
+
+    text: str
+    names: set[str]  # that it reads
+    literals: set[str]
+
+
+Assignments = dict[str, list[Assignment]]  # by name
+_as_loaded = WeakKeyDictionary[FunctionType, Assignments]()  # so the answer outlasts an edit to the file
+
+
+def notebook_cells() -> Sequence[str]:
+    """The cells that have run, if this is a notebook."""
+    cells: Sequence[str] = getattr(sys.modules.get("__main__"), "_ih", ())
+    return cells
+
+
+def assignments_around(function: FunctionType) -> Assignments:
+    """The assignments of a function's module. In a notebook, each name has those since it was last given a value."""
+    cells = notebook_cells()
+    if cells and function.__globals__.get("_ih") is cells:
+        found: Assignments = {}
+        for cell in cells:
+            assigned, replaced = _assignments_in(cell)
+            found |= {name: each if name in replaced else found.get(name, []) + each for name, each in assigned.items()}
+        return found
+    if function not in _as_loaded:
+        linecache.checkcache(function.__code__.co_filename)
+        _as_loaded[function], _ = _assignments_in("".join(linecache.getlines(function.__code__.co_filename)))
+    return _as_loaded[function]
+
+
+@lru_cache(1024)
+def _assignments_in(source: str) -> tuple[Assignments, set[str]]:
+    """The assignments in a text, and the names to which it gives a whole value."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            statements = ast.parse(source).body
+    except (SyntaxError, ValueError):
+        return {}, set()
+    found = defaultdict(list)
+    replaced = set()
+    for statement in statements:
+        nodes = [] if isinstance(statement, _DEFINITIONS) else list(ast.walk(statement))
+        targets = [each for each in nodes if isinstance(getattr(each, "ctx", None), ast.Store)]
+        if not targets:
+            continue
+        names = {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)}
+        literals = {each.value for each in nodes if isinstance(each, ast.Constant) and isinstance(each.value, str)}
+        assignment = Assignment(_text_of(statement), names, literals)
+        for target in targets:
+            if isinstance(target, ast.Name) and not isinstance(statement, ast.AugAssign):
+                replaced.add(target.id)
+            while isinstance(target, ast.Subscript | ast.Attribute):
+                target = target.value
+            if isinstance(target, ast.Name):
+                found[target.id].append(assignment)
+    return found, replaced
 
 
 @lru_cache(4096)  # so the answer outlasts an edit to the file
@@ -31,6 +96,12 @@ def code_within(code: CodeType) -> Iterator[CodeType]:
     for each in code.co_consts:
         if isinstance(each, CodeType):
             yield from code_within(each)
+
+
+@lru_cache(4096)
+def globals_read_by(code: CodeType) -> set[str]:
+    steps = (step for each in code_within(code) for step in dis.get_instructions(each))
+    return {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
 
 
 @lru_cache(16)

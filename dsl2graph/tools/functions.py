@@ -15,7 +15,7 @@ from dsl2graph.core.values import TYPES, Mismatch, Schema, to_data
 from dsl2graph.errors import CallError, SetupError
 from dsl2graph.settings import SECRET_NAME
 from dsl2graph.tools.annotations import resolved_signature, without_partials
-from dsl2graph.tools.code_digest import code_digest
+from dsl2graph.tools.code_digest import ToolCode
 from dsl2graph.tools.injected import Injected
 from dsl2graph.tools.spec import ToolSpec, on_first_call
 
@@ -25,7 +25,7 @@ def function_spec(function: Callable[..., Any], name: str, description: str = ""
     description = description or inspect.getdoc(without_partials(function)) or ""
     signature = Signature(function, name)
     problem = signature.injected.problem
-    code = "" if marks.get("builtin") else code_digest(function)
+    source = None if marks.get("builtin") else ToolCode(function)
     return ToolSpec(
         name,
         description,
@@ -33,7 +33,7 @@ def function_spec(function: Callable[..., Any], name: str, description: str = ""
         signature.run,
         **marks,
         unusable=problem,
-        code=code,
+        source=source,
         returns=signature.returns,
     )
 

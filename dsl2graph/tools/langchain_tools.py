@@ -14,7 +14,7 @@ from dsl2graph.core.values import Schema
 from dsl2graph.errors import CallError
 from dsl2graph.tools.annotations import resolved_signature
 from dsl2graph.tools.arguments import closed
-from dsl2graph.tools.code_digest import code_digest
+from dsl2graph.tools.code_digest import ToolCode
 from dsl2graph.tools.function_tool import FunctionTool
 from dsl2graph.tools.functions import function_spec, wrong_arguments
 from dsl2graph.tools.injected import Injected, class_names
@@ -43,7 +43,7 @@ def langchain_spec(given: BaseTool, name: str, marks: dict[str, Any]) -> ToolSpe
             raise wrong_arguments(name, error) from None
 
     parameters = _parameters(given, injected.suppliers)
-    marks["code"] = code_digest(function_of(given))
+    marks["source"] = ToolCode(function_of(given))
     return ToolSpec(name, given.description, parameters, run, **marks, reports_itself=True, unusable=injected.problem)
 
 

@@ -15,6 +15,7 @@ from dsl2graph.core.values import Mismatch, Schema, to_data
 from dsl2graph.errors import CallError, SetupError
 from dsl2graph.tools.arguments import fit_arguments
 from dsl2graph.tools.classes import ToolResult
+from dsl2graph.tools.code_digest import ToolCode
 from dsl2graph.wording import say, speaking
 
 Implementation = Callable[[dict[str, Any]], Coroutine[Any, Any, Any]]  # takes a call's checked arguments
@@ -59,8 +60,13 @@ class ToolSpec:
     # For a tool that sends to its argument `channel`: the project's channels, so that a name is checked before the run.
     channels: Mapping[str, str] | None = field(default=None, repr=False, compare=False)
 
-    code: str = field(default="", repr=False)  # a digest of its code, where that is known
+    source: ToolCode | None = field(default=None, repr=False, compare=False)  # where its code is known
     returns: Any = field(default=Any, repr=False, compare=False)  # the annotation of what its function returns
+
+    @property
+    def code(self) -> str:
+        """A digest of its code, where that is known."""
+        return self.source.digest if self.source else ""
 
     def acts(self, arguments: dict[str, Any]) -> bool:
         """Whether a call with these arguments is a side effect."""

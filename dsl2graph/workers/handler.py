@@ -28,7 +28,7 @@ from dsl2graph.core.run_files import RunFiles, files_going_to
 from dsl2graph.core.sources import sources_going_to
 from dsl2graph.core.written_files import Written, WrittenFiles
 from dsl2graph.errors import CallError, SetupError, describe, failure_of
-from dsl2graph.failures import Failure
+from dsl2graph.failures import SILENT_WORKER, Failure
 from dsl2graph.flow.codec import decode
 from dsl2graph.flow.steps import CallStep, ModelStep
 from dsl2graph.graph.bindings import Bindings, Callee
@@ -36,7 +36,6 @@ from dsl2graph.models import Models
 from dsl2graph.settings import Project
 from dsl2graph.tools import ToolRegistry, ToolSpec, toolbox
 from dsl2graph.tools.builtin.workspace import Workspace
-from dsl2graph.wording import say
 from dsl2graph.workers.deferring import Deferring, Wanted
 from dsl2graph.workers.messages import Message, Reply
 from dsl2graph.workers.queued import asks_for_offline
@@ -71,7 +70,7 @@ class Handler:
         try:
             message = Message.read(text)
             if may_be_at_work and not message.is_repeatable:
-                raise CallError(say("its worker fell silent, and may still be making the call"), outcome="timed out")
+                return replace(reply, error=str(SILENT_WORKER), outcome="abandoned")
             self._answer(message, partial(why_stopped, message.run), links, tab, reply)
         except Wanted as wanted:
             reply.stopped = True

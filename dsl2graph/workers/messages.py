@@ -92,7 +92,7 @@ class Reply:
     output: Any = None
     error: str | None = None
     timed_out: bool = False
-    outcome: Any = "failed"  # with an error: as a `CallError` has it
+    outcome: Any = "failed"  # with an error: as a `CallError` has it, or `abandoned` by a silent worker
     stopped: bool = False
     tally: Tally = field(default_factory=Tally)
     # The usage that no earlier reply has reported. The tally of a step that was redone repeats what they did.

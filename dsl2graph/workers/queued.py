@@ -28,7 +28,7 @@ from dsl2graph.core.policy import CONTAINED, Budget, Policy
 from dsl2graph.core.run_files import current_writes, keep_copy, note_writes
 from dsl2graph.core.sources import Source, note, on_source
 from dsl2graph.errors import CallError, SetupError, describe
-from dsl2graph.failures import Failure
+from dsl2graph.failures import SILENT_WORKER, Failure
 from dsl2graph.flow.codec import encode
 from dsl2graph.flow.steps import AgentDefinition, CallStep, Code, ModelStep, ToolStep
 from dsl2graph.flow.walks import tools_of
@@ -219,6 +219,8 @@ def _output_of(reply: Reply, call: Call) -> Any:
         call.stop.end_run(Failure(**reply.refused_by))
     if reply.stopped:
         raise Stopped(call.stop.reason())
+    if reply.outcome == "abandoned":  # no `on_error` may make up for what may yet happen
+        call.stop.end_run(SILENT_WORKER.at(call.id.step))
     if reply.error is not None:
         raise TimedOut(reply.error) if reply.timed_out else CallError(reply.error, outcome=reply.outcome)
     return reply.output

@@ -1,6 +1,7 @@
 """Each row is one piece of work, through all of its batch's tries."""
 
 import datetime
+import runpy
 import shutil
 from pathlib import Path
 
@@ -219,8 +220,7 @@ WITH_A_PATH = 'name: t\ninputs: [path]\nnodes: [{id: a, tool: vat, read_only: tr
 @pytest.mark.parametrize("how", READERS)
 def test_a_result_is_stale_once_a_file_that_a_python_tool_read_has_changed(call, how):
     def batch():
-        module = {"__name__": "own_tools"}
-        exec(READING % READERS[how], module)
+        module = runpy.run_path(table(READING % READERS[how], name="own_tools.py"))
         rows = [{"id": number, "path": "rate.txt" if "program" in how else "none"} for number in (1, 2)]
         return call(dsl2graph.Runner(tools=[module["vat"]]), "batch", dsl2graph.loads(WITH_A_PATH), rows, concurrency=1)
 
@@ -251,6 +251,22 @@ def test_a_python_tools_own_log_and_another_rows_file_make_no_result_stale():
     table("newer", name="a.txt")
     again = batch()
     assert column(again, "result") == ["newer", "old"] and again.done_earlier.rows == 1
+
+
+def test_a_paid_row_stands_after_a_change_to_what_its_tool_read_unless_it_is_amended():
+    def vat(path: str):
+        return Path(path).read_text()
+
+    def batch(**options):
+        step = "{id: pay, tool: file.write, params: {path: paid.txt, content: x, append: true}}"
+        workflow = dsl2graph.loads(WITH_A_PATH.replace("nodes: [", f"nodes: [{step}, "))
+        return dsl2graph.Runner(tools=[vat]).batch(workflow, [{"path": "rate.txt"}], **options)
+
+    table("old", name="rate.txt")
+    batch()
+    table("newer", name="rate.txt")
+    assert column(batch(), "result") == ["old"] and batch().changed_files == {"rate.txt"}
+    assert column(batch(amend=True), "result") == ["newer"] and Path("paid.txt").read_text() == "x"
 
 
 def taxed_with(source, **options):

@@ -1,10 +1,11 @@
 """A tool's digest changes with what it does, and with nothing else."""
 
 import runpy
+import sys
 
 import pytest
 
-from dsl2graph.tools.code_digest import code_digest
+from dsl2graph.tools.code_digest import ToolCode
 
 TOOL = """
 import contextlib
@@ -35,6 +36,10 @@ def vat(nets: list[int], unit="EUR") -> str:
 """
 
 
+def code_digest(tool):
+    return ToolCode(tool).digest
+
+
 @pytest.fixture
 def load(tmp_path):
     def loaded(text):
@@ -46,7 +51,7 @@ def load(tmp_path):
 
 
 def test_it_is_the_same_on_every_version_of_python(load):
-    assert code_digest(load(TOOL)) == "a6da0557a291d38102f1264d72507029"
+    assert code_digest(load(TOOL)) == "83d669746708a3e7a2fba0346ec57d62"
 
 
 @pytest.mark.parametrize(
@@ -75,12 +80,29 @@ def test_it_changes_with_the_data_that_the_code_names(load, data):
 
 
 def test_a_tools_state_and_its_keys_do_not_count(load):
-    text = "paid = []\ncount = 0\nlogin = {'api_key': %r}\n"
-    text += "def vat():\n global count\n count += 1\n paid.append(login)"
+    text = "import uuid\npaid = []\ncount = 0\nRUN = uuid.uuid4().hex\napi_key = %r\n"
+    text += "def vat():\n global count\n count += 1\n paid.append([RUN, api_key])"
     vat = load(text % "old")
     before = code_digest(vat)
     vat()
     assert code_digest(vat) == before == code_digest(load(text % "new"))
+
+
+def test_it_follows_the_cells_of_a_notebook(monkeypatch):
+    cells = []
+    space = {"_ih": cells}
+    monkeypatch.setattr(sys.modules["__main__"], "_ih", cells, raising=False)
+
+    def digest_after(cell):
+        cells.append(cell)
+        exec(cell, space)
+        return code.digest
+
+    exec("def vat(): return rates", space)
+    code = ToolCode(space["vat"])
+    first = digest_after("rates = {'eu': 1}")
+    assert digest_after("other = 5") == first != digest_after("rates['eu'] = 2")
+    assert digest_after("rates = {'eu': 1}") == first
 
 
 def test_a_function_with_no_source_still_counts():

@@ -53,7 +53,9 @@ def test_the_side_effect_of_a_silent_worker_is_not_repeated_unasked(broker, queu
     [silent] = processes.workers(1, broker, queue)
     runner = Runner(tools=TOOLS, workspace=tmp_path)
     with ThreadPoolExecutor() as pool:
-        started = pool.submit(runner.start, one_step(queue, "held", folder=str(tmp_path), name="a"))
+        workflow = one_step(queue, "held", folder=str(tmp_path), name="a")
+        workflow["nodes"][0]["on_error"] = "ignore"
+        started = pool.submit(runner.start, workflow)
         until(lambda: starts(tmp_path))
         os.kill(silent.pid, signal.SIGSTOP)
         (tmp_path / "all.go").touch()

@@ -77,6 +77,7 @@ class BatchSummary:
             "counts": batch.counts,
             "done_earlier": batch.done_earlier._asdict(),
             "changed_tools": sorted(batch.changed_tools),
+            "changed_files": sorted(batch.changed_files),
             "stopped": batch.stopped,
             "usage": batch.usage.as_data(),
             "errors": [asdict(each) for each in self._commonest_errors()],
@@ -123,6 +124,9 @@ class BatchSummary:
             say(f"Done earlier, and not run again: {counted(earlier.rows, 'row')}, {when}.")
         for tool in sorted(self.batch.changed_tools):
             say(f"The code of `{tool}` has changed, but its earlier calls stand and are not repeated.")
+        if self.batch.changed_files:
+            names = ", ".join(f"`{each}`" for each in sorted(self.batch.changed_files)[:5])
+            say(f"Rows with side effects read {names} before a change, and keep their results unless you --amend.")
 
     def _say_why_rows_did_not_run(self, options: Namespace, again: str) -> None:
         """Says what kept rows from running in this try, if anything did, and how to run them."""

@@ -14,7 +14,7 @@ SUSPECTS_SHOWN = 3
 _OUTCOMES = {
     "finished": "It finished.",
     "sent": "It was cut off, and may have had its effect.",
-    "abandoned": "Its run was interrupted, and it may have had its effect.",
+    "abandoned": "It was left under way, and may have had its effect.",
     "refused": "It was refused.",
     "failed": "It failed, and may have had its effect.",
     "timed out": "It timed out, and may have had its effect.",

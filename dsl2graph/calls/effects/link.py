@@ -23,8 +23,8 @@ from dsl2graph.core.policy import KEEP
 from dsl2graph.core.questions import ask_person
 from dsl2graph.core.run_files import note_writes
 from dsl2graph.core.written_files import writes_heard
-from dsl2graph.errors import CallError
-from dsl2graph.failures import Failure
+from dsl2graph.errors import CallError, failure_of
+from dsl2graph.failures import SILENT_WORKER, Failure
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ def _served(effect: Effect, call: Call) -> Any:
 def _outcome_of(error: Exception) -> Outcome:
     """What became of a call that was sent, and raised this."""
     if isinstance(error, GraphBubbleUp):  # it was cut off, or its tool has paused
-        return "sent"
+        return "abandoned" if failure_of(error).kind == SILENT_WORKER.kind else "sent"
     if isinstance(error, TimedOut) or (isinstance(error, CallError) and error.outcome == "timed out"):
         return "timed out"
     return "failed"
