@@ -13,6 +13,7 @@ class ChatWords(NamedTuple):
     cancelled: str
     expired: str
     failed: str
+    just_done: str
 
 
 ENGLISH = ChatWords(
@@ -22,6 +23,7 @@ ENGLISH = ChatWords(
     cancelled="Your earlier request was closed before it was finished. Please write again if you still need help.",
     expired="Sorry, your earlier request got no answer in time. Please write again if you still need help.",
     failed="Sorry, something went wrong, and your earlier request was not finished. Please write again.",
+    just_done="The same request was taken a short while ago, so I did not repeat it. For another, send it once more.",
 )
 CHINESE = ChatWords(
     cancel="取消",
@@ -30,6 +32,7 @@ CHINESE = ChatWords(
     cancelled="您之前的请求在办完前已被关闭。如仍需帮助，请再留言。",
     expired="抱歉，您之前的请求未能及时得到答复。如仍需帮助，请再留言。",
     failed="抱歉，处理时出了问题，您之前的请求未能办完。如需帮助，请再留言。",
+    just_done="同样的请求刚刚已经受理过，所以没有重复办理。如果确实要再办一次，请再发一遍。",
 )
 CANCEL_WORDS = ENGLISH.cancel, CHINESE.cancel
 

@@ -16,7 +16,7 @@ from dsl2graph.core.given_files import GivenFiles, has_files
 from dsl2graph.errors import InputError
 from dsl2graph.runs.answers import NO_ANSWER, Reply, checked_answer
 from dsl2graph.runs.archive import Archive
-from dsl2graph.runs.chat.turn import Turn, checked_name, taken_turn
+from dsl2graph.runs.chat.turn import IsUnread, Turn, checked_name, taken_turn
 from dsl2graph.runs.claimant import Claimant, Guard, NewRun
 from dsl2graph.runs.graphs import Compiled, Graphs
 from dsl2graph.runs.options import RunOptions
@@ -148,6 +148,7 @@ class Launcher:
         inputs: Mapping[str, Any] | None = None,
         earlier: Sequence[list[str]] = (),
         customer: str | None = None,
+        is_unread: IsUnread | None = None,
         request: Request | None = None,
         finish: Finish = _finish_plainly,
     ) -> "LiveRun":
@@ -174,7 +175,7 @@ class Launcher:
             claimant = self._claimant(session, compiled, request)
             await claimant.refuse_a_repeat()
             await self._finish_those_before(session, turn, finish)
-            found = turn.question_answered(bool(attachments), arrived)
+            found = turn.question_answered(bool(attachments), arrived, is_unread)
             if found:
                 run, question = found
                 own = await self._compiled_for(session, run.id)

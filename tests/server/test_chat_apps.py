@@ -14,7 +14,7 @@ from dsl2graph.runs.store import bookmarks, records
 from dsl2graph.runs.store.conversations import Key
 from tests.doubles import World
 from tests.server.bots import COUNT, COUNTER, bot, say, when
-from tests.server.served import TOKENS
+from tests.server.served import TOKENS, answer
 from tests.server.test_openai import ANSWER, APPROVE, Chat, client_of
 
 ASK = {"id": "ask", "type": "human", "to": "user", "prompt": "Which order?", "store_to": "order"}
@@ -222,6 +222,54 @@ def test_regenerating_repeats_no_side_effect(serve, headers):
         del chat.messages[-2:]
         assert chat("tea") == "Order 2 is tea"
     assert chat("tea") == "Order 3 is tea" and till.orders == ["jam", "tea", "tea"]
+
+
+TITLE = [user(f"### Task:\nGenerate a concise title, please.{QUOTE}")]
+
+
+@pytest.mark.parametrize("customer", [{}, {"user": "cy"}])
+@pytest.mark.parametrize("kept", [0, 2], ids=["the first", "an older one"])
+def test_regenerating_an_earlier_message_in_a_chat_app_asks_before_it_repeats_a_side_effect(
+    serve, database, kept, customer
+):
+    till = Till()
+    served = till.serve(serve, database=database)
+    chat = Chat(served, **customer)
+    said = ["jam", "tea", "bun"]
+    for text in said:
+        chat(text)
+        chat.client.chat.completions.create(model="bot", messages=TITLE)
+    again = Chat(served, messages=chat.messages[:kept], **customer)
+    text = said[kept // 2]
+    assert "once more" in again(text) and till.orders == said
+    assert again(text) == f"Order 1 is {text}" and chat("egg") == "Order 4 is egg"
+    assert reply_to(served, [user("jam")], **customer) == "Order 1 is jam"  # a program with the same token
+
+
+def test_an_opening_with_no_side_effect_is_taken_at_once_in_a_chat_app(serve):
+    served = serve([REFUNDS])
+    reply_to(served, TITLE)
+    assert [reply_to(served, [user(text)]) for text in ["hi", "refund"] * 2] == ["You said hi", "Which order?"] * 2
+
+
+def test_people_whom_open_webui_does_not_name_share_no_memories(serve):
+    find = {"id": "find", "tool": "memory.search", "params": {"query": "address"}, "store_to": "found"}
+    save = {"id": "save", "tool": "memory.save", "params": {"text": "{{ message }}"}}
+    served = serve([bot(find, save, say("Found {{ found | map(attribute='text') | join }}"))])
+    first = Chat(served)
+    first("address Oak")
+    first.client.chat.completions.create(model="bot", messages=TITLE)
+    second = Chat(served)
+    assert [second("address Elm"), second("Where?")] == ["Found ", "Found address Elm"]
+    assert [first("And mine?"), Chat(served)("hi")] == ["Found "] * 2
+
+
+def test_a_question_that_has_not_reached_the_client_is_not_answered(serve):
+    served = serve([bot(when("refund", [APPROVE, ASK]), say("{{ order | default(message) }} is done"))])
+    chat = Chat(served)
+    chat("refund")
+    answer(served.mia, served.ana.get("/runs?status=waiting").json()[0], True)
+    assert [chat("Hello?"), chat("42")] == ["Which order?\n\nHello? is done", "42 is done"]
 
 
 def test_regenerating_a_question_does_not_answer_it(serve):

@@ -38,7 +38,7 @@ class Chat:
         raw = self.client.chat.completions.with_raw_response.create(
             model="bot", messages=messages, **options, **self.options
         )
-        self.conversation, result = raw.headers["x-conversation"], raw.parse()
+        self.conversation, result = raw.headers.get("x-conversation"), raw.parse()
         if self.stream:
             *chunks, result = result
             assert chunks[-1].choices[0].finish_reason == "stop"

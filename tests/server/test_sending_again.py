@@ -1,13 +1,17 @@
 """One message is one turn, however often it is sent."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from dsl2graph.runs.store import conversations
+from dsl2graph.runs.store.conversations import Key
 from tests.server.bots import bot, say, when
 from tests.server.served import events_in
 from tests.server.test_openai import Chat
+from tests.waiting import until
 
 PATH = "/workflows/bot/conversations"
 PAY = {"id": "pay", "tool": "pay"}
@@ -119,6 +123,29 @@ def test_a_question_is_given_again_without_waiting_for_the_work_on_its_answer(se
         again = send(ana, "refund", "1")
         bank.open.set()
     assert (again.status_code, again.json()["reply"], again.json()["wake_at"]) == (200, "Which?", None)
+
+
+def test_a_message_that_stands_in_line_answers_no_question_that_is_asked_meanwhile(serve, bank, database):
+    steps = [when("refund", [PAY, asking("sure", "Sure?")]), say("{{ sure | default('no answer') }}")]
+    served = serve([bot(*steps)], tools=[bank.pay], database=database)
+
+    async def in_line():
+        async with served.app.service.store.session() as session:
+            return len(await session.read(lambda store: conversations.holders(store, Key("bot", "ana", "c"))))
+
+    bank.open.clear()
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(send, served.ana, "refund", "1")
+        assert bank.asked.wait(30)
+        second = pool.submit(send, served.ana, "yes", "2")
+        until(lambda: asyncio.run(in_line()) == 2)
+        bank.open.set()
+    third = send(served.ana, "really", "3")
+    assert [each.json()["reply"] for each in (first.result(), second.result(), third)] == [
+        "Sure?",
+        "no answer",
+        "really",
+    ]
 
 
 def test_a_failed_turn_is_given_again_and_not_run_again(serve, bank):

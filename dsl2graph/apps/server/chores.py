@@ -38,8 +38,7 @@ CHERRY_SEARCH = "You are an AI question rephraser."
 NO_SEARCH = "<websearch><question>not_needed</question></websearch>"
 LOBE_TITLE = "You are a professional conversation summarizer. Generate a concise title"
 LOBE_SUMMARY = "You're an assistant who's good at extracting key takeaways from conversations"
-CHORES = (
-    # Open WebUI
+OPEN_WEBUI_CHORES = (
     Chore("user", f"{TASK}Generate a concise title", HISTORY, {"title": WORDS}),
     Chore("user", f"{TASK}Generate a concise, 3-5 word title", HISTORY, {"title": WORDS}),
     Chore("user", f"{TASK}Generate 1-3 broad tags", HISTORY, {"tags": []}),
@@ -53,6 +52,9 @@ CHORES = (
     Chore("user", "You have been provided with a set of responses", "Responses from models:", "(Not merged.)"),
     Chore("user", "Review the completed conversation turn", "\nExisting memories:\n", {"operations": []}),
     Chore("system", "Available Tools:", '"tool_calls": []', {"tool_calls": []}),
+)
+CHORES = (
+    *OPEN_WEBUI_CHORES,
     # Cherry Studio
     Chore("system", "总结给出的会话，将其总结为语言为", "标题", WORDS),
     Chore("system", "Summarize the conversation into a title in", "", WORDS),
@@ -83,14 +85,19 @@ WRAPPERS = (
 )
 
 
-def reply_to_chore(lines: Sequence[Line]) -> str | None:
-    """The reply to a request that is a chore, or None if it is a person's message."""
+class DoneChore(NamedTuple):
+    reply: str
+    is_for_many: bool  # its app serves many people, and need not say who is who
+
+
+def done_chore(lines: Sequence[Line]) -> DoneChore | None:
+    """Answers a request that is a chore. Gives None if it is a person's message."""
     if not lines:
         return None
     prompts = [lines[-1], lines[0]] if lines[0].role == "system" else [lines[-1]]
     for chore in CHORES:
         if any(_asks_for(chore, prompt) for prompt in prompts):
-            return _filled(chore.reply, _messages_in(lines))
+            return DoneChore(_filled(chore.reply, _messages_in(lines)), chore in OPEN_WEBUI_CHORES)
     return None
 
 

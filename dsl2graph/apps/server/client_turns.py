@@ -8,11 +8,13 @@ import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from starlette.requests import Request
 
+from dsl2graph.apps.server import chat_apps
 from dsl2graph.apps.server.chat_api import streamed_turn
 from dsl2graph.apps.server.file_links import file_links
 from dsl2graph.apps.server.followers import is_under_way
@@ -27,6 +29,7 @@ from dsl2graph.apps.web.http import Problem, user_of
 from dsl2graph.apps.web.users import User
 from dsl2graph.calls.spending.usage import Usage
 from dsl2graph.core.chat import USER
+from dsl2graph.core.chat_words import words_for
 from dsl2graph.core.dialogue import NO_REPLY_YET
 from dsl2graph.core.tokens import Token
 from dsl2graph.errors import InputError
@@ -105,14 +108,19 @@ async def take_turn(
 
     It goes on with the `conversation` of that name, or else the one that the header or the transcript leads to.
     """
-    if transcript.chore_reply is not None:
-        return ClientTurn(secrets.token_hex(8), int(time.time()), workflow.id, None, _at_once(transcript.chore_reply))
     service = service_of(request)
+    if transcript.chore:
+        async with service.store.session() as session:
+            note = partial(chat_apps.note_app, client=_client_of(request), is_for_many=transcript.chore.is_for_many)
+            await session.write(note)
+        return _with_no_run(workflow, transcript.chore.reply)
     user = user_of(request)
     deadline = time.monotonic() + WAIT_SECONDS
     service.check_room_for_stream(user)
     asked = _client_request(request, transcript, inputs, conversation)
     position = await ClientPosition.take(service.store, asked, _can_regenerate(workflow))
+    if not position:
+        return _with_no_run(workflow, words_for(transcript.new[-1].text).just_done)
 
     message = position.message
     given: dict[str, Any] = {
@@ -120,6 +128,7 @@ async def take_turn(
         "inputs": inputs,
         "earlier": transcript.history,
         "customer": position.customer,
+        "is_unread": position.is_unread,
         "key": position.bookmark.key,
         "as_sent": asked.contents(taken=1, is_answer=True),  # whatever the conversation has come to since
     }
@@ -147,7 +156,13 @@ def _client_request(request: Request, transcript: ClientTranscript, inputs: Any,
     if transcript.owner.customer is None:
         transcript = replace(transcript, owner=transcript.owner._replace(customer=request.headers.get(CUSTOMER)))
     is_retry = request.headers.get(RETRIES, "0") != "0"
-    return ClientRequest(transcript, inputs, name or _name_in_header(request), key_of(request), is_retry)
+    return ClientRequest(
+        transcript, inputs, name or _name_in_header(request), key_of(request), is_retry, _client_of(request)
+    )
+
+
+def _client_of(request: Request) -> str:
+    return chat_apps.client_id(user_of(request).name, request.headers.get("user-agent", ""))
 
 
 def _can_regenerate(workflow: Workflow) -> bool:
@@ -157,9 +172,12 @@ def _can_regenerate(workflow: Workflow) -> bool:
     return all(isinstance(step, TALKING_STEPS) for step in steps) and not has_tools and not workflow.flow.remembered
 
 
-async def _at_once(reply: str) -> Pieces:
-    yield reply
-    yield ClientReply(reply, Usage())
+def _with_no_run(workflow: Workflow, reply: str) -> ClientTurn:
+    async def pieces() -> Pieces:
+        yield reply
+        yield ClientReply(reply, Usage())
+
+    return ClientTurn(secrets.token_hex(8), int(time.time()), workflow.id, None, pieces())
 
 
 async def _only_the_end(service: Service, user: User, begun: Run, deadline: float) -> AsyncGenerator[Run]:

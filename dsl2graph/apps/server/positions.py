@@ -4,8 +4,8 @@ import secrets
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
+from dsl2graph.apps.server import chat_apps
 from dsl2graph.apps.server.matching import COMPARED, ClientRequest, Fit, Match, Search, digest
 from dsl2graph.apps.server.transcripts import NewMessage
 from dsl2graph.runs.chat.turn import LONGEST_NAME
@@ -25,27 +25,35 @@ class ClientPosition:
     key: Key
     previous: Bookmark
     bookmark: Bookmark  # of this request
+    customer: str | None  # whose memories the turn has, among those who share the token
+    has_part_of_reply: bool  # so the last one has reached it, whatever the server made of that
 
     @classmethod
-    async def take(cls, store: Store, request: ClientRequest, can_regenerate: bool) -> Self:
+    async def take(cls, store: Store, request: ClientRequest, can_regenerate: bool) -> "ClientPosition | None":
         """Finds the request's conversation, or names a new one, and notes that a reply is due there.
 
-        Unless the workflow `can_regenerate`, the last message, if it comes again, joins its turn.
+        Unless the workflow `can_regenerate`, the last message, if it comes again, joins its turn. This gives None for
+        one that may be an old message, where only its sender can say.
         """
 
-        def take(connection: Connection) -> tuple[Key, Bookmark, Bookmark]:
+        def take(connection: Connection) -> ClientPosition | None:
             key, match = _conversation_for(connection, request)
+            app = set() if request.name else chat_apps.known_as(connection, request.client)
+            is_in_doubt = app and not (match or request.key or can_regenerate)
+            if is_in_doubt and chat_apps.may_repeat_a_deed(connection, request):
+                return None
+            customer = _customer_of(request)
+            if not customer and chat_apps.APP_FOR_MANY in app:  # it may be anybody's, so it gets nobody's memories
+                customer = digest("conversation", key.name)
+                conversations.give_to(connection, key, customer)
             previous = match.bookmark if match else bookmarks.of(connection, key.id)
             bookmark = _next_bookmark(request, previous, match, can_regenerate)
             bookmarks.put(connection, key.id, key.name, bookmark)
-            return key, previous, bookmark
+            has_part_of_reply = match is not None and match.fit is Fit.PART_OF_REPLY
+            return cls(store, request, key, previous, bookmark, customer, has_part_of_reply)
 
         async with store.session() as session:
-            return cls(store, request, *await session.write(take))
-
-    @property
-    def customer(self) -> str | None:
-        return _customer_of(self.request)
+            return await session.write(take)
 
     @property
     def message(self) -> NewMessage:
@@ -59,12 +67,22 @@ class ClientPosition:
 
     async def late_replies(self, turn: Run) -> list[Exchange]:
         """The replies that the client has not had, from before this turn."""
-        told, owed_since = self.bookmark.unread
+        told = self.bookmark.unread.told
         read = partial(conversations.exchanges_between, key=self.key, after=told, before=turn.exchanges[-1].number)
         async with self.store.session() as session:
             since = await session.read(read)
-        late = [each for each in since if each.message is None or (owed_since is not None and each.time >= owed_since)]
-        return [each for each in late if each.reply]
+        return [each for each in since if each.reply and self._is_late(each)]
+
+    def is_unread(self, exchange: Exchange) -> bool:
+        """Whether the client's user wrote this message without having seen that exchange's reply."""
+        if exchange.message is not None and self.has_part_of_reply:
+            return False
+        return bool(self.previous.marks) and self._is_late(exchange)
+
+    def _is_late(self, exchange: Exchange) -> bool:
+        told, owed_since = self.bookmark.unread
+        is_owed = owed_since is not None and exchange.time >= owed_since
+        return exchange.number > told and (exchange.message is None or is_owed)
 
     async def advance(self, turn: Run, reply: str, is_owed: bool, has_asked: bool) -> None:
         """Notes that the client gets this reply. With `is_owed`, it only stands in for the turn's own."""

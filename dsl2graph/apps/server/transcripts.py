@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 
-from dsl2graph.apps.server.chores import Line, own_words, reply_to_chore
+from dsl2graph.apps.server.chores import DoneChore, Line, done_chore, own_words
 from dsl2graph.apps.web.http import Problem
 from dsl2graph.core.chat import History
 from dsl2graph.core.dialogue import Said, as_history
@@ -35,7 +35,7 @@ class ClientTranscript:
     owner: TranscriptOwner
     earlier: list[Line] = field(default_factory=list)  # the user's and the assistant's, and no two replies in a row
     new: list[NewMessage] = field(default_factory=list)
-    chore_reply: str | None = None  # if the request is the app's own, and so has no messages
+    chore: DoneChore | None = None  # if the request is the app's own, and so has no messages
 
     @classmethod
     def read(cls, messages: Any, owner: TranscriptOwner) -> Self:
@@ -43,9 +43,9 @@ class ClientTranscript:
         if not isinstance(messages, list):
             raise Problem(400, "`messages` must be a list", "messages")
         lines = [_line(message, f"messages[{index}]") for index, message in enumerate(messages)]
-        chore_reply = reply_to_chore(lines)
-        if chore_reply is not None:
-            return cls(owner, chore_reply=chore_reply)
+        chore = done_chore(lines)
+        if chore:
+            return cls(owner, chore=chore)
 
         spoken = [index for index, line in enumerate(lines) if line.role not in IGNORED_ROLES]
         if not spoken or lines[spoken[-1]].role != "user":

@@ -5,7 +5,7 @@ This only reads and writes the conversation. `core/dialogue.py` decides what fol
 
 import secrets
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -29,6 +29,8 @@ WAIT_SECONDS = 600  # for the turns ahead
 POLL_SECONDS = 0.01  # for each ticket ahead, so that a long line does not slow its head
 LONGEST_POLL_SECONDS = 0.5
 LONGEST_NAME = 200
+
+IsUnread = Callable[[Exchange], bool]  # says whether a reply has yet to reach a client that cannot be told unasked
 
 
 def checked_name(name: Any, what: str) -> str:
@@ -55,6 +57,7 @@ class Turn:
     longest_history: int
     number: int = 0  # the ticket's, and so that of the exchange which it adds
     ahead: list[str] | None = None  # the holders of earlier tickets, or None if its own is not in the line
+    _first_unseen: int = 0  # the number at the head of the line when it joined, whose reply was yet to come
     _dialogue: Dialogue = field(default_factory=lambda: Dialogue(""))
     _waiting: dict[str, Run] = field(default_factory=dict)  # the conversation's turns that wait for somebody, by id
     _told: list[str] = field(default_factory=list)  # the ids of its run's questions that were open already
@@ -65,14 +68,30 @@ class Turn:
     def context(self) -> ChatContext:
         return self._dialogue.context(self.longest_history)
 
-    def question_answered(self, has_attachments: bool, arrived: float) -> tuple[Run, Question] | None:
-        """The question that the user's message answers, with its run. Raises InputError."""
-        seen = [each for each in self._dialogue.questions if each.turn not in self._lent]
+    def question_answered(
+        self, has_attachments: bool, arrived: float, is_unread: IsUnread | None
+    ) -> tuple[Run, Question] | None:
+        """The question that the user's message answers, with its run. Raises InputError.
+
+        That is only one which they had been shown when they wrote it.
+        """
+        seen = [each for each in self._dialogue.questions if self._was_seen(each, is_unread)]
         answered = replace(self._dialogue, questions=seen).question_answered(has_attachments, arrived)
         if not answered:
             return None
         run = self._waiting[answered.turn]
         return run, next(each for each in run.questions if each.id == answered.id)
+
+    def _was_seen(self, question: OpenQuestion, is_unread: IsUnread | None) -> bool:
+        run = self._waiting[question.turn]
+        if run.id in self._lent:
+            return False
+        if any(each.id == question.id and each.error for each in run.questions):  # they have tried to answer it
+            return True
+        *earlier, asking = run.exchanges
+        while earlier and asking.message is None and earlier[-1].reply == asking.reply:  # a late reply has repeated it
+            asking = earlier.pop()
+        return asking.number < self._first_unseen and not (is_unread and is_unread(asking))
 
     def unfinished_before(self, store: Connection) -> list[Run]:
         """The turns to finish before this one begins, in order. Any that says `running` has lost its process."""
@@ -121,7 +140,9 @@ class Turn:
 
     def has_come(self, store: Connection) -> bool:
         """Whether this ticket is the first. If so, the conversation is read, since nobody else can change it."""
-        line = conversations.holders(store, self.key)
+        tickets = conversations.holders(store, self.key)
+        self._first_unseen = self._first_unseen or min(tickets.values(), default=0)
+        line = list(tickets)
         self.ahead = line[: line.index(self.holder)] if self.holder in line else None
         is_first = self.ahead == []
         if is_first:

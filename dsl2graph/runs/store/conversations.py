@@ -83,10 +83,10 @@ def give_to(connection: Connection, key: Key, customer: str) -> None:
         connection.query("UPDATE dsl2graph_collections SET summary = ? WHERE id = ?", summary, key.id)
 
 
-def holders(connection: Connection, key: Key) -> list[str]:
-    """Who is in a conversation's line, in the order of their tickets."""
-    sql = "SELECT content FROM dsl2graph_parts WHERE owner = ? AND kind = ? ORDER BY name"
-    return [bytes(content).decode() for (content,) in connection.query(sql, key.id, TICKET)]
+def holders(connection: Connection, key: Key) -> dict[str, int]:
+    """Who is in a conversation's line, in order, each with the number of their ticket."""
+    sql = "SELECT content, name FROM dsl2graph_parts WHERE owner = ? AND kind = ? ORDER BY name"
+    return {bytes(content).decode(): int(name) for content, name in connection.query(sql, key.id, TICKET)}
 
 
 def drop_ticket(connection: Connection, key: Key, holder: str) -> None:

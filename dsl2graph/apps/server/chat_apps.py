@@ -1,0 +1,63 @@
+"""What the server allows for once a client has shown, by a chore, that it is a chat app with people at it.
+
+Such an app has a button that sends an old message again, which looks just like a new chat. And Open WebUI serves many
+people through one token, by default without saying who is who.
+"""
+
+import re
+import time
+
+from dsl2graph.apps.server.matching import CROWD, RETRY_SECONDS, ClientRequest, digest
+from dsl2graph.core.chat import USER
+from dsl2graph.core.chat_words import CHINESE, ENGLISH
+from dsl2graph.runs.store import bookmarks, conversations, records, works
+from dsl2graph.runs.store.connections import Connection
+from dsl2graph.runs.store.conversations import ALL, Key
+
+CLIENT = "client"  # the kind of a part
+APP = "app"
+APP_FOR_MANY = "app for many"
+HARMLESS_TOOLS = ("memory.save",)
+
+
+def client_id(signed_in: str | None, user_agent: str) -> str:
+    """Tells an app from a program that has the same token, and not from its own next version."""
+    return f"{CLIENT} {digest(signed_in, re.sub(r'[0-9.]', '', user_agent))}"
+
+
+def note_app(store: Connection, client: str, is_for_many: bool) -> None:
+    records.change_parts(store, {(client, CLIENT, APP_FOR_MANY if is_for_many else APP): b""})
+
+
+def known_as(store: Connection, client: str) -> set[str]:
+    """Which kinds of app the client has shown itself to be."""
+    return set(records.parts_of(store, client, [CLIENT])[CLIENT])
+
+
+def may_repeat_a_deed(store: Connection, request: ClientRequest) -> bool:
+    """Whether a request that fits no conversation may be an old message, whose turn has just had an effect."""
+    transcript = request.transcript
+    if transcript.earlier and transcript.earlier[-1].text.strip() in (ENGLISH.just_done, CHINESE.just_done):
+        return False
+    text = transcript.message(len(transcript.new), is_bare=False).text
+    for name in bookmarks.with_mark(store, request.first_mark, CROWD):
+        key = Key(transcript.owner.workflow, transcript.owner.signed_in, name)
+        bookmark = bookmarks.of(store, key.id)
+        if bookmark.opening == request.opening and list(bookmark.sent[: len(request.sent)]) == request.sent:
+            exchanges = conversations.exchanges_between(store, key, 0, ALL)
+            recent = [each for each in exchanges if each.time > time.time() - RETRY_SECONDS]
+            if any(each.message == text and _has_consequences(store, each.run) for each in recent):
+                return True
+    return False
+
+
+def _has_consequences(store: Connection, run_id: str) -> bool:
+    """Whether a turn has made a side effect, or may yet make one without its user."""
+    if not records.exists(store, run_id):
+        return False
+    run = records.run_named(store, run_id)
+    waits_for_user = any(question.to == USER for question in run.questions)
+    if run.status in ("running", "waiting") and not waits_for_user:
+        return True
+    effects = works.effects_of(store, run.work) if run.work else []
+    return any(each.may_have_acted and each.tool not in HARMLESS_TOOLS for each in effects)
