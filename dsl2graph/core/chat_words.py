@@ -13,7 +13,7 @@ class ChatWords(NamedTuple):
     cancelled: str
     expired: str
     failed: str
-    just_done: str
+    may_be_repeat: str
 
 
 ENGLISH = ChatWords(
@@ -23,7 +23,7 @@ ENGLISH = ChatWords(
     cancelled="Your earlier request was closed before it was finished. Please write again if you still need help.",
     expired="Sorry, your earlier request got no answer in time. Please write again if you still need help.",
     failed="Sorry, something went wrong, and your earlier request was not finished. Please write again.",
-    just_done="The same request was taken a short while ago, so I did not repeat it. For another, send it once more.",
+    may_be_repeat="This could repeat an earlier request, so I have done nothing yet. To go ahead, send it once more.",
 )
 CHINESE = ChatWords(
     cancel="取消",
@@ -32,9 +32,14 @@ CHINESE = ChatWords(
     cancelled="您之前的请求在办完前已被关闭。如仍需帮助，请再留言。",
     expired="抱歉，您之前的请求未能及时得到答复。如仍需帮助，请再留言。",
     failed="抱歉，处理时出了问题，您之前的请求未能办完。如需帮助，请再留言。",
-    just_done="同样的请求刚刚已经受理过，所以没有重复办理。如果确实要再办一次，请再发一遍。",
+    may_be_repeat="这可能与之前的请求重复，所以暂未办理。如果确实要办理，请再发一遍。",
 )
 CANCEL_WORDS = ENGLISH.cancel, CHINESE.cancel
+
+
+def is_a_cancel(message: str) -> bool:
+    """Whether a message backs out of any question, even one that its writer has not seen."""
+    return message.strip().casefold() in [f"/{word}" for word in CANCEL_WORDS]
 
 
 def words_for(*texts: str | None) -> ChatWords:

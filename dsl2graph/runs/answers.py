@@ -19,6 +19,7 @@ NO_ANSWER: Any = object()
 class Reply(NamedTuple):
     question: Question
     answer: SignedAnswer
+    is_early: bool = False  # a chat's user wrote it before they had the question, which is therefore put again
 
 
 class HandedOver(Exception):

@@ -210,19 +210,18 @@ class Claimant:
         writer = await call_briefly(RunWriter, self.session, plan, run, options, stored, past)
         writer.files.hold(await self.session.read(partial(stored_copies, owner=run.id)))
         dry = await self._stand_ins(run, stored)
-        if reply:
+        is_early = bool(reply and reply.is_early)
+        if reply and not is_early:
             run.take_answer(reply.question, reply.answer)
         due = run.take_due(clock.timestamp())
         if turn:
             turn.begin(run, to_text(reply.answer.value) if reply and reply.question.to == USER else None)
-        was_waiting = run.status == "waiting"
+        can_narrow = run.status == "waiting" and not is_early  # to the passes of a loop that can go on
         run.status = "running"
         run.failure = None
         run.takeovers = run.takeovers + 1 if is_takeover else 0
         inputs = data_in(stored, INPUTS)
-        outset = Outset(
-            inputs, self._send_notices, self.compiled.project, turn, True, due if was_waiting else None, dry
-        )
+        outset = Outset(inputs, self._send_notices, self.compiled.project, turn, True, due if can_narrow else None, dry)
         return await self._recorded(writer, outset, partial(records.claim, run=run, session=self.session.name))
 
     async def _recorded(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from dsl2graph.core import clock
 from dsl2graph.core.answer import SignedAnswer
 from dsl2graph.core.chat import MESSAGE
+from dsl2graph.core.chat_words import is_a_cancel
 from dsl2graph.core.concurrency import Work, call_briefly
 from dsl2graph.core.copies import FileCopy
 from dsl2graph.core.given_files import GivenFiles, has_files
@@ -175,13 +176,14 @@ class Launcher:
             claimant = self._claimant(session, compiled, request)
             await claimant.refuse_a_repeat()
             await self._finish_those_before(session, turn, finish)
-            found = turn.question_answered(bool(attachments), arrived, is_unread)
+            found = turn.question_answered(bool(attachments), arrived)
             if found:
                 run, question = found
                 own = await self._compiled_for(session, run.id)
                 with suppress(InputError):  # the question was closed just now, so the message is a turn of its own
                     # The step itself asks again if the message does not fit.
-                    reply = Reply(question, SignedAnswer(checked[MESSAGE], user, arrived))
+                    is_early = not turn.was_seen(run, question, is_unread) and not is_a_cancel(checked[MESSAGE])
+                    reply = Reply(question, SignedAnswer(checked[MESSAGE], user, arrived), is_early)
                     return await replace(claimant, compiled=own).claim(run.id, reply, None, turn)
             return await claimant.add(NewRun(checked, copies), turn)
 

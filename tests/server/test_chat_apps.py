@@ -243,6 +243,8 @@ def test_regenerating_an_earlier_message_in_a_chat_app_asks_before_it_repeats_a_
     text = said[kept // 2]
     assert "once more" in again(text) and till.orders == said
     assert again(text) == f"Order 1 is {text}" and chat("egg") == "Order 4 is egg"
+    del again.messages[-2:]
+    assert "once more" in again(text)
     assert reply_to(served, [user("jam")], **customer) == "Order 1 is jam"  # a program with the same token
 
 
@@ -252,16 +254,16 @@ def test_an_opening_with_no_side_effect_is_taken_at_once_in_a_chat_app(serve):
     assert [reply_to(served, [user(text)]) for text in ["hi", "refund"] * 2] == ["You said hi", "Which order?"] * 2
 
 
-def test_people_whom_open_webui_does_not_name_share_no_memories(serve):
+@pytest.mark.parametrize("is_named", [False, True])
+def test_people_whom_open_webui_does_not_name_share_no_memories(serve, is_named):
     find = {"id": "find", "tool": "memory.search", "params": {"query": "address"}, "store_to": "found"}
     save = {"id": "save", "tool": "memory.save", "params": {"text": "{{ message }}"}}
     served = serve([bot(find, save, say("Found {{ found | map(attribute='text') | join }}"))])
-    first = Chat(served)
+    first, second, third = (Chat(served, extra_headers={"X-Conversation": name} if is_named else {}) for name in "abc")
     first("address Oak")
     first.client.chat.completions.create(model="bot", messages=TITLE)
-    second = Chat(served)
     assert [second("address Elm"), second("Where?")] == ["Found ", "Found address Elm"]
-    assert [first("And mine?"), Chat(served)("hi")] == ["Found "] * 2
+    assert [first("And mine?"), third("hi")] == ["Found "] * 2
 
 
 def test_a_question_that_has_not_reached_the_client_is_not_answered(serve):
@@ -269,7 +271,15 @@ def test_a_question_that_has_not_reached_the_client_is_not_answered(serve):
     chat = Chat(served)
     chat("refund")
     answer(served.mia, served.ana.get("/runs?status=waiting").json()[0], True)
-    assert [chat("Hello?"), chat("42")] == ["Which order?\n\nHello? is done", "42 is done"]
+    assert [chat("Hello?"), chat("42")] == ["Which order?", "42 is done"]
+
+
+def test_a_question_that_has_not_reached_the_client_can_be_cancelled(serve):
+    served = serve([bot(when("refund", [APPROVE, ASK]), say("{{ order | default(message) }} is done"))])
+    chat = Chat(served)
+    chat("refund")
+    answer(served.mia, served.ana.get("/runs?status=waiting").json()[0], True)
+    assert "dropped" in chat("/cancel") and chat("bye") == "bye is done"
 
 
 def test_regenerating_a_question_does_not_answer_it(serve):

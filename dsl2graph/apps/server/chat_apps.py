@@ -7,14 +7,17 @@ people through one token, by default without saying who is who.
 import re
 import time
 
-from dsl2graph.apps.server.matching import CROWD, RETRY_SECONDS, ClientRequest, digest
+from dsl2graph.apps.server.chores import own_words
+from dsl2graph.apps.server.matching import CROWD, RETRY_SECONDS, RIVAL_SECONDS, ClientRequest, digest
 from dsl2graph.core.chat import USER
-from dsl2graph.core.chat_words import CHINESE, ENGLISH
 from dsl2graph.runs.store import bookmarks, conversations, records, works
 from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.conversations import ALL, Key
 
-CLIENT = "client"  # the kind of a part
+# The kinds of a client's parts.
+CLIENT = "client"
+TO_CONFIRM = "to confirm"
+
 APP = "app"
 APP_FOR_MANY = "app for many"
 HARMLESS_TOOLS = ("memory.save",)
@@ -34,20 +37,30 @@ def known_as(store: Connection, client: str) -> set[str]:
     return set(records.parts_of(store, client, [CLIENT])[CLIENT])
 
 
-def may_repeat_a_deed(store: Connection, request: ClientRequest) -> bool:
-    """Whether a request that fits no conversation may be an old message, whose turn has just had an effect."""
+def must_confirm(store: Connection, request: ClientRequest) -> bool:
+    """Whether a request that fits no conversation may repeat a side effect. Sending its message again confirms it."""
+    message = digest(request.transcript.owner, request.sent[-1])
+    asked = records.parts_of(store, request.client, [TO_CONFIRM])[TO_CONFIRM]
+    lapsed = [name for name, since in asked.items() if float(bytes(since)) < time.time() - RIVAL_SECONDS]
+    changes: records.Changes = {(request.client, TO_CONFIRM, name): None for name in [*lapsed, message]}
+    is_confirmed = message in asked and message not in lapsed
+    must_ask = not is_confirmed and _may_repeat_a_deed(store, request)
+    if must_ask:
+        changes[request.client, TO_CONFIRM, message] = str(time.time()).encode()
+    records.change_parts(store, changes)
+    return must_ask
+
+
+def _may_repeat_a_deed(store: Connection, request: ClientRequest) -> bool:
+    """Whether its message has just been said in the same place, with some effect."""
     transcript = request.transcript
-    if transcript.earlier and transcript.earlier[-1].text.strip() in (ENGLISH.just_done, CHINESE.just_done):
-        return False
-    text = transcript.message(len(transcript.new), is_bare=False).text
-    for name in bookmarks.with_mark(store, request.first_mark, CROWD):
+    text = transcript.message(len(transcript.new), is_bare=True).text
+    for name in bookmarks.with_mark(store, request.said, CROWD):
         key = Key(transcript.owner.workflow, transcript.owner.signed_in, name)
-        bookmark = bookmarks.of(store, key.id)
-        if bookmark.opening == request.opening and list(bookmark.sent[: len(request.sent)]) == request.sent:
-            exchanges = conversations.exchanges_between(store, key, 0, ALL)
-            recent = [each for each in exchanges if each.time > time.time() - RETRY_SECONDS]
-            if any(each.message == text and _has_consequences(store, each.run) for each in recent):
-                return True
+        exchanges = conversations.exchanges_between(store, key, 0, ALL)
+        recent = [each for each in exchanges if each.time > time.time() - RETRY_SECONDS]
+        if any(own_words(each.message or "") == text and _has_consequences(store, each.run) for each in recent):
+            return True
     return False
 
 

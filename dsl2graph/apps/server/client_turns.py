@@ -118,9 +118,11 @@ async def take_turn(
     deadline = time.monotonic() + WAIT_SECONDS
     service.check_room_for_stream(user)
     asked = _client_request(request, transcript, inputs, conversation)
-    position = await ClientPosition.take(service.store, asked, _can_regenerate(workflow))
+    position = await ClientPosition.take(
+        service.store, asked, _can_regenerate(workflow), await service.can_act(workflow)
+    )
     if not position:
-        return _with_no_run(workflow, words_for(transcript.new[-1].text).just_done)
+        return _with_no_run(workflow, words_for(transcript.new[-1].text).may_be_repeat)
 
     message = position.message
     given: dict[str, Any] = {

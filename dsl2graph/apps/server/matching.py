@@ -89,10 +89,10 @@ class ClientRequest:
         files = [file for each in self.transcript.new for file in each.attachments]
         return digest(self.sent[0], self.inputs, files)
 
-    @property
-    def first_mark(self) -> str:
-        """The mark of every transcript that starts as this one does."""
-        return digest("first", self.sent[0])
+    @cached_property
+    def said(self) -> str:
+        """A mark for its message in its place, which a client that keeps only a few messages still has."""
+        return digest("said", self.sent[-3:], self.contents(len(self.transcript.new), is_answer=True))
 
     def contents(self, taken: int, is_answer: bool) -> str:
         """A digest of what a turn is given."""
@@ -106,7 +106,7 @@ class ClientRequest:
         ends = [(stage, lines[-length:]) for stage, lines in held.items() if lines for length in MARKED_LENGTHS]
         if not self.transcript.owner.customer:
             ends += [("passed", list(pair)) for pair in pairwise(self.earlier[-COMPARED:])][::-2]
-        return sorted({self.mark, self.first_mark, *(digest(*end) for end in ends)})
+        return sorted({self.mark, *(digest(*end) for end in ends)})
 
     def _digests(self, lines: Sequence[Line]) -> list[str]:
         """Clients trim text, drop old files and wrap only the last message, so none of that counts."""

@@ -184,7 +184,9 @@ class _WorkflowTools:
                 arguments[CONVERSATION] = conversation
             message = arguments.pop(MESSAGE, None)
             files = arguments.pop(ATTACHMENTS, ())
-            turn = service.chat(self.user, workflow, message, conversation, None, attachments=files, inputs=arguments)
+            given: dict[str, Any] = {"attachments": files, "inputs": arguments}
+            given["is_unread"] = lambda exchange: exchange.message is None  # no call has returned a late reply
+            turn = service.chat(self.user, workflow, message, conversation, None, **given)
             try:
                 async with asyncio.timeout(WAIT_SECONDS):
                     run = await turn

@@ -15,6 +15,8 @@ from dsl2graph.runs.store.bookmarks import Bookmark, Unread
 from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.conversations import Key
 
+SAID_KEPT = 20  # of a conversation's messages, that are known if they are sent again
+
 
 @dataclass
 class ClientPosition:
@@ -26,10 +28,11 @@ class ClientPosition:
     previous: Bookmark
     bookmark: Bookmark  # of this request
     customer: str | None  # whose memories the turn has, among those who share the token
-    has_part_of_reply: bool  # so the last one has reached it, whatever the server made of that
 
     @classmethod
-    async def take(cls, store: Store, request: ClientRequest, can_regenerate: bool) -> "ClientPosition | None":
+    async def take(
+        cls, store: Store, request: ClientRequest, can_regenerate: bool, can_act: bool
+    ) -> "ClientPosition | None":
         """Finds the request's conversation, or names a new one, and notes that a reply is due there.
 
         Unless the workflow `can_regenerate`, the last message, if it comes again, joins its turn. This gives None for
@@ -38,19 +41,21 @@ class ClientPosition:
 
         def take(connection: Connection) -> ClientPosition | None:
             key, match = _conversation_for(connection, request)
-            app = set() if request.name else chat_apps.known_as(connection, request.client)
-            is_in_doubt = app and not (match or request.key or can_regenerate)
-            if is_in_doubt and chat_apps.may_repeat_a_deed(connection, request):
+            app = chat_apps.known_as(connection, request.client)
+            is_in_doubt = app and can_act and not (match or request.name or request.key)
+            if is_in_doubt and chat_apps.must_confirm(connection, request):
                 return None
             customer = _customer_of(request)
             if not customer and chat_apps.APP_FOR_MANY in app:  # it may be anybody's, so it gets nobody's memories
-                customer = digest("conversation", key.name)
+                customer = _stranger_in(key)
                 conversations.give_to(connection, key, customer)
             previous = match.bookmark if match else bookmarks.of(connection, key.id)
             bookmark = _next_bookmark(request, previous, match, can_regenerate)
+            if can_act:
+                said = [*previous.said[-SAID_KEPT:], request.said]
+                bookmark = bookmark._replace(said=said, marks=sorted({*bookmark.marks, *said}))
             bookmarks.put(connection, key.id, key.name, bookmark)
-            has_part_of_reply = match is not None and match.fit is Fit.PART_OF_REPLY
-            return cls(store, request, key, previous, bookmark, customer, has_part_of_reply)
+            return cls(store, request, key, previous, bookmark, customer)
 
         async with store.session() as session:
             return await session.write(take)
@@ -71,13 +76,14 @@ class ClientPosition:
         read = partial(conversations.exchanges_between, key=self.key, after=told, before=turn.exchanges[-1].number)
         async with self.store.session() as session:
             since = await session.read(read)
-        return [each for each in since if each.reply and self._is_late(each)]
+        asking = [each.number for each in turn.exchanges[-2:-1]]  # a question that this turn answers, or puts again
+        return [each for each in since if each.reply and self._is_late(each) and each.number not in asking]
 
     def is_unread(self, exchange: Exchange) -> bool:
         """Whether the client's user wrote this message without having seen that exchange's reply."""
-        if exchange.message is not None and self.has_part_of_reply:
-            return False
-        return bool(self.previous.marks) and self._is_late(exchange)
+        earlier = self.request.transcript.earlier
+        is_in_transcript = bool(earlier and exchange.reply and earlier[-1].text.strip().endswith(exchange.reply))
+        return bool(self.previous.marks) and self._is_late(exchange) and not is_in_transcript
 
     def _is_late(self, exchange: Exchange) -> bool:
         told, owed_since = self.bookmark.unread
@@ -88,7 +94,7 @@ class ClientPosition:
         """Notes that the client gets this reply. With `is_owed`, it only stands in for the turn's own."""
         exchange = turn.exchanges[-1]
         unread = Unread(exchange.number - 1, exchange.time) if is_owed else Unread(exchange.number)
-        marks = self.request.marks(self.bookmark.taken, reply)
+        marks = sorted({*self.request.marks(self.bookmark.taken, reply), *self.bookmark.said})
         await self._update(self.bookmark._replace(marks=marks, reply=reply, has_asked=has_asked, unread=unread))
 
     async def fail(self, sent: str) -> None:
@@ -112,6 +118,11 @@ def _customer_of(request: ClientRequest) -> str | None:
     return None if customer in (None, "") else digest(customer)
 
 
+def _stranger_in(key: Key) -> str:
+    """A customer who has only this conversation."""
+    return digest("conversation", key.name)
+
+
 def _conversation_for(store: Connection, request: ClientRequest) -> tuple[Key, Match | None]:
     """The request's conversation, which may be new, and how the request follows its bookmark."""
     owner = request.transcript.owner
@@ -127,7 +138,7 @@ def _conversation_for(store: Connection, request: ClientRequest) -> tuple[Key, M
         return key, None
 
     row = conversations.row_of(store, key)
-    if (row.summary.get("customer") if row else None) == customer:
+    if (row.summary.get("customer") if row else None) in (customer, customer or _stranger_in(key)):
         return key, None
     suffix = f"~{digest(customer, request.name)[:16]}"  # each customer has names of their own
     key = key._replace(name=request.name[: LONGEST_NAME - len(suffix)] + suffix)

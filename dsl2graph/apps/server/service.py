@@ -209,6 +209,10 @@ class Service:
                 return first
             raise Problem(422, str(error), "message") from None
 
+    async def can_act(self, workflow: Workflow) -> bool:
+        """Whether a workflow can make a side effect."""
+        return (await self._launcher.graphs.afor_workflow(workflow)).can_act
+
     async def _finish(self, live: LiveRun) -> None:
         await self._driving.drive(live)
 

@@ -68,30 +68,23 @@ class Turn:
     def context(self) -> ChatContext:
         return self._dialogue.context(self.longest_history)
 
-    def question_answered(
-        self, has_attachments: bool, arrived: float, is_unread: IsUnread | None
-    ) -> tuple[Run, Question] | None:
-        """The question that the user's message answers, with its run. Raises InputError.
-
-        That is only one which they had been shown when they wrote it.
-        """
-        seen = [each for each in self._dialogue.questions if self._was_seen(each, is_unread)]
-        answered = replace(self._dialogue, questions=seen).question_answered(has_attachments, arrived)
+    def question_answered(self, has_attachments: bool, arrived: float) -> tuple[Run, Question] | None:
+        """The question that the user's message is for, with its run. Raises InputError."""
+        answered = self._dialogue.question_answered(has_attachments, arrived)
         if not answered:
             return None
         run = self._waiting[answered.turn]
         return run, next(each for each in run.questions if each.id == answered.id)
 
-    def _was_seen(self, question: OpenQuestion, is_unread: IsUnread | None) -> bool:
-        run = self._waiting[question.turn]
-        if run.id in self._lent:
-            return False
-        if any(each.id == question.id and each.error for each in run.questions):  # they have tried to answer it
+    def was_seen(self, run: Run, question: Question, is_unread: IsUnread | None) -> bool:
+        """Whether the user had been shown the question when they wrote this turn's message."""
+        if question.error:  # they have tried to answer it
             return True
         *earlier, asking = run.exchanges
         while earlier and asking.message is None and earlier[-1].reply == asking.reply:  # a late reply has repeated it
             asking = earlier.pop()
-        return asking.number < self._first_unseen and not (is_unread and is_unread(asking))
+        was_given = asking.number < self._first_unseen and run.id not in self._lent
+        return was_given and not (is_unread and is_unread(asking))
 
     def unfinished_before(self, store: Connection) -> list[Run]:
         """The turns to finish before this one begins, in order. Any that says `running` has lost its process."""

@@ -39,6 +39,7 @@ class Bookmark(NamedTuple):
     has_asked: bool = False  # whether the reply asks the user something
     unread_before: Unread = Unread()
     unread: Unread = Unread()
+    said: Sequence[str] = ()  # those of the marks that stand for its latest messages, in case one is sent again
 
 
 def with_mark(connection: Connection, mark: str, limit: int) -> list[str]:
