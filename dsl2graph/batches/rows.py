@@ -54,7 +54,8 @@ def rows_in(source: Any, encoding: str | None = None, wanted: Wanted | None = No
     A bare path is that of a batch's results, where every row counts.
     """
     if isinstance(source, str | os.PathLike):
-        options = {"hidden_rows": "keep", "total_rows": "keep", "merged_numbers": "each", "decimal": "point"}
+        options = dict.fromkeys(["hidden_rows", "struck_rows", "total_rows"], "keep")
+        options |= {"merged_numbers": "each", "decimal": "point"}
         source = TableFile(source, options, "`{}`".format)
     if isinstance(source, TableFile):
         yield from source.rows(encoding, wanted)

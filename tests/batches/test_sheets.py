@@ -202,3 +202,18 @@ def test_a_tsv_may_quote_its_cells_or_not(lines, texts):
 
 def test_the_results_of_an_earlier_batch_are_read_with_no_doubt_about_their_decimals():
     assert earlier_rows(saved("status,result,usd\nok,1.125,0\n"))[0]["result"] == "1.125"
+
+
+@pytest.mark.parametrize(("cell", "value"), [("A3", "b"), ("B3", 30), ("C3", "cancelled")])
+def test_a_row_with_a_struck_cell_is_not_paid_unasked(cell, value):
+    def strike(sheet, book):
+        struck = book.add_format({"font_strikeout": True})
+        sheet.write(cell, value, struck)
+        sheet.write_blank("C2", None, struck)
+
+    path = workbook([["who", "amount", "note"], ["a", 10], ["b", 30]], strike)
+    assert "row 3: has a cell that is struck out" in refusal(path)
+    with pytest.raises(StepError, match="struck_rows"):
+        read(path)
+    assert f"~~{value}~~" in read(path, struck_rows="keep")[1].values()
+    assert paid(path, struck_rows="skip") == ["a 10"]

@@ -138,3 +138,46 @@ def test_pages_that_make_no_sense_are_refused(read, pages):
 def test_pages_must_be_those_of_a_pdf(read):
     assert "has no page 3; its last is 2" in read(pdf("A", "B"), pages=3).error
     assert "is not a PDF" in read(b"text", "a.txt", pages=1).error
+
+
+def icon(drawing, size=16):
+    style = "fill='none' stroke='green' stroke-width='2.5' stroke-linecap='round'"
+    return f"<svg width={size} height={size} viewBox='0 0 24 24' {style}>{drawing}</svg>"
+
+
+A_TICK = "<path d='M5 12 L10 17 L19 7'/>"
+A_CROSS = "<path d='M6 6 L18 18 M18 6 L6 18'/>"
+A_DISC = "<circle cx=12 cy=12 r=10 fill='red' stroke='none' />"
+ON_A_DISC = A_DISC + "<g stroke='white' transform='translate(4.2 4.2) scale(.65)'>%s</g>"
+BOX = "<span style='display:inline-block; width:14px; height:14px; %s'></span>"
+
+
+@pytest.mark.parametrize("style", ["", "background:#dde; print-color-adjust:exact", "zoom:1.5"])
+@pytest.mark.parametrize(
+    ("html", "mark"),
+    [
+        ("<input type=checkbox checked>", "[☒]"),
+        ("<input type=checkbox>", "[☐]"),
+        ("<input type=checkbox checked disabled>", "[☒]"),
+        ("<input type=radio checked>", "[☒]"),
+        ("<input type=radio>", "[☐]"),
+        (BOX % "border:1px solid", "[☐]"),
+        (BOX % "border:solid; border-width:1px 4px 4px 1px", "[☐]"),
+        (icon("<rect x=3 y=3 width=18 height=18 stroke-width=1 /><path d='M3 3 L21 21 M21 3 L3 21'/>"), "[☒]"),
+        (icon(A_TICK), "[✓]"),
+        (icon(A_CROSS, 20), "[✗]"),
+        (icon(ON_A_DISC % A_TICK), "[☒]"),
+        (icon(ON_A_DISC % A_CROSS), "[✗]"),
+        (icon(A_DISC), ""),
+        (BOX % "background:navy; print-color-adjust:exact", ""),
+        (icon("<path d='M4 12 H20 M13 5 L20 12 L13 19'/>"), ""),
+        (icon("<path d='M4 12 H20 M12 4 V20'/>"), ""),
+    ],
+)
+def test_a_mark_that_is_only_drawn_reaches_the_text(printed, html, mark, style):
+    assert printed(f"<p style='{style}'>I agree: {html} Yes</p>").split() == f"I agree: {mark} Yes".split()
+
+
+def test_bullets_are_no_tick_boxes(printed):
+    lists = "".join(f"<ul type={kind}><li>tea</ul>" for kind in ("disc", "circle", "square"))
+    assert printed(lists).split() == ["tea"] * 3

@@ -143,6 +143,7 @@ def _add_rows(add: Callable[..., object]) -> None:
     add("--sheet", metavar="NAME", help="the sheet of ROWS, if it has several")
     add("--header-row", type=int, metavar="N", help="the row of ROWS that names the columns, if a title is above it")
     add("--hidden-rows", choices=["skip", "keep"], help="what to do with rows that are hidden or filtered out")
+    add("--struck-rows", choices=["skip", "keep"], help="what to do with rows that have a struck-out cell")
     add("--total-rows", choices=["skip", "keep"], help="what to do with rows of totals")
     add("--merged-numbers", choices=["once", "each"], help="whether a number merged over rows counts in each")
     add("--decimal", choices=["point", "comma"], help="the decimal mark of ROWS, if its numbers do not show it")

@@ -7,7 +7,8 @@ import pypdfium2 as pdfium
 
 from dsl2graph.core.files import Unreadable
 from dsl2graph.formats.documents.pdf_layout import laid_out
-from dsl2graph.formats.documents.pdf_marks import fields_on, strokes_on
+from dsl2graph.formats.documents.pdf_marks import drawings_on, fields_on, strokes_on
+from dsl2graph.formats.documents.pdf_ticks import ticks_on
 from dsl2graph.formats.documents.pdf_words import PageText
 from dsl2graph.wording import say
 
@@ -64,6 +65,8 @@ def _numbers(wanted: Sequence[range], count: int, shown_as: str) -> list[int]:
 def _text(document: pdfium.PdfDocument, number: int) -> str:
     with closing(document[number - 1]) as page, closing(page.get_textpage()) as characters:
         text = PageText(characters.raw)
-        words = text.words([text.upright(box) for box in strokes_on(page.raw)])
+        drawings = drawings_on(page.raw)
+        words = text.words([text.upright(box) for box in strokes_on(page.raw, drawings)])
         fields = [(label, text.upright(box)) for label, box in fields_on(page.raw, document.formenv)]
-        return laid_out(words, fields)
+        ticks = ticks_on(page, drawings, text, words, [box for _, box in fields])
+        return laid_out(words, [*fields, *ticks])

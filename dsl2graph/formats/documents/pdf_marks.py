@@ -15,9 +15,18 @@ _TICKED_KINDS = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _CHOICE_KINDS = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
 
 
-def strokes_on(page: Any) -> Iterator[Box]:
+def drawings_on(page: Any) -> list[Box]:
+    """The place of each path and picture."""
+    return list(_drawings_in(page, raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject))
+
+
+def strokes_on(page: Any, drawings: list[Box]) -> Iterator[Box]:
     """The thin lines that could strike text out, whether they were printed or a reviewer added them."""
-    yield from _strokes_in(page, raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject)
+    for left, bottom, right, top in drawings:
+        thickness, length = sorted([top - bottom, right - left])
+        if thickness < STROKE_POINTS and length > 1.5 * thickness:
+            # The bounds of a drawn line are wider than it is, on every side.
+            yield _thinned((left, bottom, right, top), thickness / 4)
     corners = raw.FS_QUADPOINTSF()
     for note in _annotations(page, raw.FPDF_ANNOT_STRIKEOUT):
         for index in range(raw.FPDFAnnot_CountAttachmentPoints(note)):
@@ -44,22 +53,19 @@ def fields_on(page: Any, form: Any) -> Iterator[tuple[str, Box]]:
             yield f"stamp: {name}", _place_of(stamp)
 
 
-def _strokes_in(holder: Any, count: Callable[..., int], get: Callable[..., Any]) -> Iterator[Box]:
-    """The thin paths of a page, or of a drawing within it."""
+def _drawings_in(holder: Any, count: Callable[..., int], get: Callable[..., Any]) -> Iterator[Box]:
+    """The paths and pictures of a page, or of a group within it."""
     left, bottom, right, top = (ctypes.c_float() for _ in range(4))
     for index in range(count(holder)):
         part = get(holder, index)
         kind = raw.FPDFPageObj_GetType(part)
-        if kind == raw.FPDF_PAGEOBJ_PATH:
+        if kind in (raw.FPDF_PAGEOBJ_PATH, raw.FPDF_PAGEOBJ_IMAGE):
             raw.FPDFPageObj_GetBounds(part, left, bottom, right, top)
-            thickness, length = sorted([top.value - bottom.value, right.value - left.value])
-            if thickness < STROKE_POINTS and length > 1.5 * thickness:
-                # The bounds of a drawn line are wider than it is, on every side.
-                yield _thinned((left.value, bottom.value, right.value, top.value), thickness / 4)
+            yield left.value, bottom.value, right.value, top.value
         elif kind == raw.FPDF_PAGEOBJ_FORM:
             matrix = raw.FS_MATRIX()
             raw.FPDFPageObj_GetMatrix(part, matrix)
-            for box in _strokes_in(part, raw.FPDFFormObj_CountObjects, raw.FPDFFormObj_GetObject):
+            for box in _drawings_in(part, raw.FPDFFormObj_CountObjects, raw.FPDFFormObj_GetObject):
                 yield PdfMatrix.from_raw(matrix).on_rect(*box)
 
 

@@ -16,6 +16,7 @@ MOST_PLACES_SHOWN = 20
 # By the option that settles it: what is doubtful, and the choices.
 _DOUBTS = {
     "hidden_rows": ("hidden or filtered out", "`skip` to leave such rows out, or `keep` to use them"),
+    "struck_rows": ("has a cell that is struck out", "`skip` to leave such rows out, or `keep` to read it as ~~30~~"),
     "total_rows": ("seems to hold totals", "`skip` to leave such rows out, or `keep` to use them"),
     "merged_numbers": (
         "a number merged over several rows",
@@ -45,10 +46,14 @@ class Doubts:
         for row, is_total in self._with_totals():
             if row.number in layout.hidden and not self._keeps("hidden_rows", row):
                 continue
+            if row.number in layout.struck and not self._keeps("struck_rows", row):
+                continue
             if is_total and not self._keeps("total_rows", row):
                 continue
             if row.number in layout.merged:
                 self._settle_merged(row)
+            if row.number in layout.struck:
+                self._mark_struck(row)
             if self._wanted is None:
                 self._settle_figures(row)
             yield self._with_numbers(row, self._wanted) if self._wanted and self._wanted.numeric else row
@@ -89,6 +94,13 @@ class Doubts:
                 row.cells[column] = ""
             elif self._how.merged_numbers is None:
                 self._places["merged_numbers"].append(f"`{column[:40]}` in rows {first_row} and {row.number}")
+
+    def _mark_struck(self, row: TableRow) -> None:
+        for index in self._layout.struck[row.number]:
+            column = self._layout.header[index]
+            text = to_text(row.cells.get(column, ""))
+            if text and "~~" not in text:
+                row.cells[column] = f"~~{text}~~"
 
     def _settle_figures(self, row: TableRow) -> None:
         """Rewrites or notes each text that a template would misread, where any column may be used as numbers."""

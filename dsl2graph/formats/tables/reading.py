@@ -12,6 +12,7 @@ MergeChoice = Literal["once", "each"]
 
 CHOICES = {
     "hidden_rows": get_args(RowChoice),
+    "struck_rows": get_args(RowChoice),
     "total_rows": get_args(RowChoice),
     "merged_numbers": get_args(MergeChoice),
     "decimal": get_args(Mark),
@@ -26,6 +27,7 @@ class Reading:
     header_row: int | None = None
     encoding: str | None = None
     hidden_rows: RowChoice | None = None
+    struck_rows: RowChoice | None = None
     total_rows: RowChoice | None = None
     merged_numbers: MergeChoice | None = None
     decimal: Mark | None = None

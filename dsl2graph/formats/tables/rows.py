@@ -31,6 +31,7 @@ class Layout(NamedTuple):
     separator: str = ""
     header: Sequence[str] = ()
     hidden: Collection[int] = ()
+    struck: Mapping[int, Collection[int]] = {}  # by row, the columns whose cells are wholly struck out
     summing: Collection[int] = ()  # the rows with a formula that sums up its column
     merged: Mapping[int, Mapping[int, int]] = {}  # by row and column, the first row of a cell that has several
 

@@ -45,6 +45,7 @@ def read_sheet(content: bytes, shown_as: str, wanted: str | None) -> tuple[Layou
         merged = _fill_merged_rows(grid, sheet)
     source = _source(name, shown_as)
     layout = Layout(source, "row", hidden=surveyed.hidden_rows, summing=surveyed.summing_rows, merged=merged)
+    layout = layout._replace(struck=_struck_cells(grid, top, left, surveyed))
     return layout, list(enumerate(grid, top + 1))
 
 
@@ -72,6 +73,17 @@ def _choose(
     if not filled and len(visible) == len(sheets) > 0:  # an empty workbook has no rows, and is no error
         return name, surveyed
     raise Unreadable(say("`{0}` has the sheets {1}; name one as ", shown_as, listed), ReadingOption("sheet"))
+
+
+def _struck_cells(grid: list[list[Any]], top: int, left: int, surveyed: SheetSurvey) -> dict[int, list[int]]:
+    """The cells with a value that is wholly struck out, as `Layout.struck` has them."""
+    struck = {}
+    for number, columns in surveyed.struck.items():
+        values = grid[number - 1 - top] if 0 <= number - 1 - top < len(grid) else []
+        filled = [index for index, value in enumerate(values) if left + index + 1 in columns and str(value).strip()]
+        if filled:
+            struck[number] = filled
+    return struck
 
 
 def _fill_merged_rows(grid: list[list[Any]], sheet: CalamineSheet) -> dict[int, dict[int, int]]:

@@ -32,6 +32,7 @@ class WorkbookSurvey:
         self._is_calculated = True
         self._parts: dict[str, str] = {}  # of each sheet, by its name
         self._formats: list[str] = []  # by style
+        self._struck_styles: set[int] = set()
         self._text_lengths: list[int] = []  # of the shared strings
         self._read_sheet_names()
         self._read_styles()
@@ -39,7 +40,7 @@ class WorkbookSurvey:
 
     def sheet(self, name: str, source: str) -> "SheetSurvey":
         """Surveys one sheet, which errors call `source`. Raises Unreadable."""
-        sheet = SheetSurvey(source, self._formats, self._text_lengths, self._is_calculated)
+        sheet = SheetSurvey(source, self._formats, self._struck_styles, self._text_lengths, self._is_calculated)
         scan(self.archive, self._parts[name], sheet.start, sheet.text, sheet.end)
         return sheet
 
@@ -63,14 +64,22 @@ class WorkbookSurvey:
     def _read_styles(self) -> None:
         codes = dict(_BUILT_IN)
         section = ""
+        is_struck: list[bool] = []  # by font
 
         def start(tag: str, attributes: Attributes) -> None:
             nonlocal section
-            if tag in ("numFmts", "cellStyleXfs", "cellXfs", "dxfs"):
+            if tag in ("numFmts", "fonts", "cellStyleXfs", "cellXfs", "dxfs"):
                 section = tag
             elif (section, tag) == ("numFmts", "numFmt"):
                 codes[attributes["numFmtId"]] = attributes["formatCode"][:255]
+            elif (section, tag) == ("fonts", "font"):
+                is_struck.append(False)
+            elif (section, tag) == ("fonts", "strike") and is_struck:
+                is_struck[-1] = attributes.get("val") not in ("0", "false")
             elif (section, tag) == ("cellXfs", "xf"):
+                font = int(attributes.get("fontId", 0))
+                if font < len(is_struck) and is_struck[font]:
+                    self._struck_styles.add(len(self._formats))
                 self._formats.append(codes.get(attributes.get("numFmtId", ""), ""))
 
         scan(self.archive, "xl/styles.xml", start)
@@ -90,13 +99,17 @@ class WorkbookSurvey:
 class SheetSurvey:
     """Measures a sheet and notes its number formats, as its XML goes by. Rows and columns count from 1."""
 
-    def __init__(self, source: str, formats: list[str], text_lengths: list[int], is_calculated: bool) -> None:
+    def __init__(
+        self, source: str, formats: list[str], struck_styles: set[int], text_lengths: list[int], is_calculated: bool
+    ) -> None:
         self.has_values = False
         self.formats: dict[int, dict[int, str]] = {}  # by row and column
         self.hidden_rows: set[int] = set()
+        self.struck: dict[int, set[int]] = {}  # by row, the columns whose font is struck out
         self.summing_rows: set[int] = set()  # with a formula that sums up its column
         self._source = source
         self._style_formats = formats
+        self._struck_styles = struck_styles
         self._text_lengths = text_lengths
         self._row = self._column = 0  # of the cell that is being read
         self._last_row = self._last_column = 0  # that have a value
@@ -159,6 +172,8 @@ class SheetSurvey:
                     f"{CELLS:,} cells; delete stray cells, or split it"
                 )
         style = int(self._cell.get("s", 0))
+        if style in self._struck_styles:
+            self.struck.setdefault(self._row, set()).add(self._column)
         if style < len(self._style_formats) and self._style_formats[style]:
             self.formats.setdefault(self._row, {})[self._column] = self._style_formats[style]
 
