@@ -217,3 +217,35 @@ def test_a_row_with_a_struck_cell_is_not_paid_unasked(cell, value):
         read(path)
     assert f"~~{value}~~" in read(path, struck_rows="keep")[1].values()
     assert paid(path, struck_rows="skip") == ["a 10"]
+
+
+def by_a_rule(**rule):
+    return lambda sheet, book: sheet.conditional_format("A2:C9", rule | {"format": book.add_format(STRUCK)})
+
+
+STRUCK = {"font_strikeout": True}
+STRIKES = {
+    "merged": lambda sheet, book: sheet.merge_range("A3:A4", "b", book.add_format(STRUCK)),
+    "runs": lambda sheet, book: [
+        sheet.write_rich_string(cell, book.add_format(STRUCK), "b", book.add_format(STRUCK | {"bold": True}), "o")
+        for cell in ("A3", "A4")
+    ],
+    "formula": by_a_rule(type="formula", criteria='=$C2="Y"'),
+    "not empty": by_a_rule(type="formula", criteria='=$C2<>""'),
+    "value": by_a_rule(type="cell", criteria="==", value='"y"'),
+    "text": by_a_rule(type="text", criteria="containing", value="y"),
+}
+CANCELLED = [["who", "amount", "cancelled"], ["a", 10], ["b", 30, "y"], ["c", 50, "y"]]
+
+
+@pytest.mark.parametrize("how", STRIKES)
+def test_every_way_to_strike_a_cell_counts(how):
+    path = workbook(CANCELLED, STRIKES[how])
+    assert "row 3, row 4: has a cell that is struck out" in refusal(path)
+    assert paid(path, struck_rows="skip") == ["a 10"]
+
+
+def test_a_striking_rule_that_cannot_be_worked_out_stops_the_batch():
+    path = workbook(CANCELLED, by_a_rule(type="formula", criteria="=AND($B2>20,$B2<40)"))
+    assert "may strike out cells in A2:C9" in refusal(path, struck_rows="skip")
+    assert len(paid(path, struck_rows="keep")) == 3

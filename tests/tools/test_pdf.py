@@ -168,6 +168,9 @@ BOX = "<span style='display:inline-block; width:14px; height:14px; %s'></span>"
         (icon(A_CROSS, 20), "[✗]"),
         (icon(ON_A_DISC % A_TICK), "[☒]"),
         (icon(ON_A_DISC % A_CROSS), "[✗]"),
+        (BOX % "box-sizing:border-box; border:4px solid blue; border-radius:50%", "[☒]"),
+        (icon("<rect x=3 y=3 width=18 height=18 /><path d='M3 10 H21'/>"), ""),
+        (icon(ON_A_DISC % "<path d='M4 12 H20 M13 5 L20 12 L13 19'/>"), ""),
         (icon(A_DISC), ""),
         (BOX % "background:navy; print-color-adjust:exact", ""),
         (icon("<path d='M4 12 H20 M13 5 L20 12 L13 19'/>"), ""),
@@ -176,6 +179,24 @@ BOX = "<span style='display:inline-block; width:14px; height:14px; %s'></span>"
 )
 def test_a_mark_that_is_only_drawn_reaches_the_text(printed, html, mark, style):
     assert printed(f"<p style='{style}'>I agree: {html} Yes</p>").split() == f"I agree: {mark} Yes".split()
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_marks_are_read_on_a_page_that_lies_sideways(printed, degrees):
+    line = f"Smoker: <input type=checkbox checked> Yes <input type=checkbox> No {icon(A_TICK)}"
+    text = printed(f"<p style='margin:200px; width:300px; rotate:{degrees}deg'>{line}</p>")
+    assert re.findall(r"Smoker|No|\[.\]", text) == ["Smoker", "[☒]", "[☐]", "No", "[✓]"]
+
+
+def test_marks_with_no_text_at_their_height_keep_their_columns(printed):
+    buttons = "<td><input type=radio><td><input type=radio checked><td><input type=radio>"
+    text = printed(f"<table cellpadding=6><tr><td>Poor<td>Fair<td>Good<tr>{buttons}</table>")
+    assert heading_over(text, "[☒]", ["Poor", "Fair", "Good"]) == "Fair" and text.count("[☐]") == 2
+
+
+def test_a_solid_box_is_a_mark_beside_an_empty_one(printed):
+    solid = BOX % "border:1px solid; background:black; print-color-adjust:exact"
+    assert printed(f"{solid} Yes {BOX % 'border:1px solid'} No").split() == ["[■]", "Yes", "[☐]", "No"]
 
 
 def test_bullets_are_no_tick_boxes(printed):

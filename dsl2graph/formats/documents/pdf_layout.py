@@ -44,7 +44,7 @@ class _Line:
 
 
 def laid_out(words: list[Word], fields: list[tuple[str, Box]]) -> str:
-    """The text of a page. A field stands in the line that it is beside, or else at the end."""
+    """The text of a page. A field stands in the line that it is beside or just under, or else at the end."""
     lines = _lines(words)
     _close_justified_gaps(lines)
     _join_close_cells(lines)
@@ -196,10 +196,18 @@ def _put_beside(lines: list[_Line], label: str, box: Box) -> bool:
     left, bottom, right, top = box
     level = [line for line in lines if bottom <= line.baseline + 0.3 * line.height <= top]
     if not level:
-        return False
+        return _put_under(lines, _Line(bottom, top - bottom, [_Cell(f"[{label}]", left, right)]))
     nearest = min(level, key=lambda line: min(max(cell.left - right, left - cell.right) for cell in line.cells))
     nearest.cells.append(_Cell(f"[{label}]", left, right))
     return True
+
+
+def _put_under(lines: list[_Line], own: _Line) -> bool:
+    """Puts a field's own line under the nearest one above it, if there is one."""
+    above = [index for index, line in enumerate(lines) if 0 < line.baseline - own.baseline < 3 * line.height]
+    if above:
+        lines.insert(min(above, key=lambda index: (lines[index].baseline, -index)) + 1, own)
+    return bool(above)
 
 
 def _padded(lines: list[_Line]) -> list[str]:

@@ -51,10 +51,10 @@ class PageText:
         self._text = _characters(handle)
         samples = range(0, len(self._text), len(self._text) // 25 + 1)
         turns = Counter(round(self._turns_of(index)) % 4 for index in samples if not self._text[index].isspace())
-        self._turns = max(turns, key=turns.__getitem__, default=0)
+        self.turns = max(turns, key=turns.__getitem__, default=0)
 
     def upright(self, box: Box) -> Box:
-        for _ in range(self._turns):
+        for _ in range(self.turns):
             left, bottom, right, top = box
             box = (-top, left, -bottom, right)
         return box
@@ -84,7 +84,7 @@ class PageText:
         word.right = max(word.right, right)
         if is_level and word.right - word.left < 1.1 * word.height * len(text) and not self._may_be_mixed(word):
             return [word]
-        slant = (self._turns_of(start) - self._turns) % 4
+        slant = (self._turns_of(start) - self.turns) % 4
         word.is_turned = is_stacked or 0.3 < slant < 3.7
         return [word] if word.is_turned else self._parts(text, start, [])
 
@@ -113,7 +113,7 @@ class PageText:
         left, bottom, right, top = self._box(index)
         raw.FPDFText_GetCharOrigin(self._handle, index, self._x, self._y)
         baseline = self._y.value
-        if self._turns:
+        if self.turns:
             baseline = self.upright((self._x.value, baseline, self._x.value, baseline))[1]
         height = self._height(index, top - bottom)
         return Word(self._text[index], left, right, baseline, height, index, self._text[index - 1] == "\n")
@@ -130,7 +130,7 @@ class PageText:
         found = self._rectangle
         raw.FPDFText_GetLooseCharBox(self._handle, index, found)
         box = (found.left, found.bottom, found.right, found.top)
-        return self.upright(box) if self._turns else box
+        return self.upright(box) if self.turns else box
 
     def _turns_of(self, index: int) -> float:
         """How many quarters of a circle a character is turned, clockwise."""

@@ -19,9 +19,15 @@ def spell_out_runs(package: Package) -> bool:
 
 def _spell_out(text: Element) -> None:
     pieces = []
+    last_struck = None
     for run in text.iterchildren("{*}r"):
         for piece in run.iterchildren("{*}t"):
-            if is_on(run.find("{*}rPr/{*}strike")):
+            is_struck = is_on(run.find("{*}rPr/{*}strike"))
+            if is_struck and last_struck is not None:  # neighbours share their marks
+                last_struck.text = (last_struck.text or "").removesuffix("~~")
+                piece.text = f"{piece.text or ''}~~"
+            elif is_struck:
                 piece.text = f"~~{piece.text or ''}~~"
+            last_struck = piece if is_struck else None
             pieces.append((piece, attribute(run.find("{*}rPr/{*}vertAlign"))))
     write_positions(pieces)

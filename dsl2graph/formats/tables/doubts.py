@@ -16,7 +16,10 @@ MOST_PLACES_SHOWN = 20
 # By the option that settles it: what is doubtful, and the choices.
 _DOUBTS = {
     "hidden_rows": ("hidden or filtered out", "`skip` to leave such rows out, or `keep` to use them"),
-    "struck_rows": ("has a cell that is struck out", "`skip` to leave such rows out, or `keep` to read it as ~~30~~"),
+    "struck_rows": (
+        "has a cell that is struck out",
+        "`skip` to leave such rows out, or `keep` for text such as ~~30~~",
+    ),
     "total_rows": ("seems to hold totals", "`skip` to leave such rows out, or `keep` to use them"),
     "merged_numbers": (
         "a number merged over several rows",
@@ -43,6 +46,10 @@ class Doubts:
     def settled_rows(self) -> Iterator[TableRow]:
         """The rows to use. Raises Unreadable after the last, so that it can name every doubtful place."""
         layout = self._layout
+        if layout.unknown_rule and self._how.struck_rows != "keep":
+            fault = f"{layout.source} has a rule that may strike out cells in {layout.unknown_rule[:60]}"
+            advice = "Remove that conditional format, or give "
+            raise Unreadable(f"{fault}. {advice}", ReadingOption("struck_rows"), " as `keep` to ignore it.")
         for row, is_total in self._with_totals():
             if row.number in layout.hidden and not self._keeps("hidden_rows", row):
                 continue

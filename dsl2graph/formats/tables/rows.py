@@ -32,6 +32,7 @@ class Layout(NamedTuple):
     header: Sequence[str] = ()
     hidden: Collection[int] = ()
     struck: Mapping[int, Collection[int]] = {}  # by row, the columns whose cells are wholly struck out
+    unknown_rule: str = ""  # the cells that a rule may strike out, which cannot be worked out
     summing: Collection[int] = ()  # the rows with a formula that sums up its column
     merged: Mapping[int, Mapping[int, int]] = {}  # by row and column, the first row of a cell that has several
 

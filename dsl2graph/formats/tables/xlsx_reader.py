@@ -13,6 +13,7 @@ from dsl2graph.formats.documents.workbook_runs import spell_out_runs
 from dsl2graph.formats.old_workbook import as_xlsx
 from dsl2graph.formats.reading import parsing
 from dsl2graph.formats.tables.rows import CELLS, Layout, NumberedCells
+from dsl2graph.formats.tables.xlsx_struck import StruckCells
 from dsl2graph.formats.tables.xlsx_survey import SheetSurvey, WorkbookSurvey
 from dsl2graph.formats.tables.xlsx_values import DIGITS, LostDigits, seen_value
 from dsl2graph.wording import say
@@ -23,7 +24,8 @@ def read_sheet(content: bytes, shown_as: str, wanted: str | None) -> tuple[Layou
     with parsing(shown_as, "an XLSX workbook"):
         content = as_xlsx(content)
         package = Package(content, shown_as)
-        if spell_out_runs(package):
+        has_runs = spell_out_runs(package)
+        if has_runs:
             content = package.packed()
         survey = WorkbookSurvey(ZipFile(io.BytesIO(content)))
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
@@ -43,9 +45,17 @@ def read_sheet(content: bytes, shown_as: str, wanted: str | None) -> tuple[Layou
                         "as Scientific"
                     ) from None
         merged = _fill_merged_rows(grid, sheet)
-    source = _source(name, shown_as)
-    layout = Layout(source, "row", hidden=surveyed.hidden_rows, summing=surveyed.summing_rows, merged=merged)
-    layout = layout._replace(struck=_struck_cells(grid, top, left, surveyed))
+        cells = StruckCells(grid, top, left)
+        struck = cells.found(surveyed, has_runs, merged)
+    layout = Layout(
+        _source(name, shown_as),
+        "row",
+        hidden=surveyed.hidden_rows,
+        struck=struck,
+        unknown_rule=cells.unknown_rule,
+        summing=surveyed.summing_rows,
+        merged=merged,
+    )
     return layout, list(enumerate(grid, top + 1))
 
 
@@ -73,17 +83,6 @@ def _choose(
     if not filled and len(visible) == len(sheets) > 0:  # an empty workbook has no rows, and is no error
         return name, surveyed
     raise Unreadable(say("`{0}` has the sheets {1}; name one as ", shown_as, listed), ReadingOption("sheet"))
-
-
-def _struck_cells(grid: list[list[Any]], top: int, left: int, surveyed: SheetSurvey) -> dict[int, list[int]]:
-    """The cells with a value that is wholly struck out, as `Layout.struck` has them."""
-    struck = {}
-    for number, columns in surveyed.struck.items():
-        values = grid[number - 1 - top] if 0 <= number - 1 - top < len(grid) else []
-        filled = [index for index, value in enumerate(values) if left + index + 1 in columns and str(value).strip()]
-        if filled:
-            struck[number] = filled
-    return struck
 
 
 def _fill_merged_rows(grid: list[list[Any]], sheet: CalamineSheet) -> dict[int, dict[int, int]]:

@@ -6,6 +6,7 @@ few kilobytes could end the process in that way, so the sheet is measured first.
 
 import posixpath
 import re
+from dataclasses import dataclass, field
 from functools import lru_cache
 from zipfile import ZipFile
 
@@ -23,6 +24,24 @@ _BUILT_IN |= dict.fromkeys(map(str, [32, 33, 34, 35, 55, 56]), "h:mm:ss")
 _ADDRESS = re.compile(r"\$?([A-Za-z]{1,3})\$?(\d+)")
 
 
+@dataclass
+class StrikingRule:
+    """A rule of conditional formatting that strikes text out."""
+
+    cells: str  # such as `A2:C50 E2`
+    kind: str
+    operator: str
+    formula: str = ""
+
+
+@dataclass
+class _Striking:
+    """The numbers of the looks that strike text out."""
+
+    styles: set[int] = field(default_factory=set)
+    of_rules: set[int] = field(default_factory=set)
+
+
 class WorkbookSurvey:
     """Reads the parts that a workbook's sheets share."""
 
@@ -32,7 +51,7 @@ class WorkbookSurvey:
         self._is_calculated = True
         self._parts: dict[str, str] = {}  # of each sheet, by its name
         self._formats: list[str] = []  # by style
-        self._struck_styles: set[int] = set()
+        self._striking = _Striking()
         self._text_lengths: list[int] = []  # of the shared strings
         self._read_sheet_names()
         self._read_styles()
@@ -40,7 +59,7 @@ class WorkbookSurvey:
 
     def sheet(self, name: str, source: str) -> "SheetSurvey":
         """Surveys one sheet, which errors call `source`. Raises Unreadable."""
-        sheet = SheetSurvey(source, self._formats, self._struck_styles, self._text_lengths, self._is_calculated)
+        sheet = SheetSurvey(source, self._formats, self._striking, self._text_lengths, self._is_calculated)
         scan(self.archive, self._parts[name], sheet.start, sheet.text, sheet.end)
         return sheet
 
@@ -65,9 +84,10 @@ class WorkbookSurvey:
         codes = dict(_BUILT_IN)
         section = ""
         is_struck: list[bool] = []  # by font
+        looks_of_rules = 0
 
         def start(tag: str, attributes: Attributes) -> None:
-            nonlocal section
+            nonlocal section, looks_of_rules
             if tag in ("numFmts", "fonts", "cellStyleXfs", "cellXfs", "dxfs"):
                 section = tag
             elif (section, tag) == ("numFmts", "numFmt"):
@@ -76,10 +96,14 @@ class WorkbookSurvey:
                 is_struck.append(False)
             elif (section, tag) == ("fonts", "strike") and is_struck:
                 is_struck[-1] = attributes.get("val") not in ("0", "false")
+            elif (section, tag) == ("dxfs", "dxf"):
+                looks_of_rules += 1
+            elif (section, tag) == ("dxfs", "strike") and attributes.get("val") not in ("0", "false"):
+                self._striking.of_rules.add(looks_of_rules - 1)
             elif (section, tag) == ("cellXfs", "xf"):
                 font = int(attributes.get("fontId", 0))
                 if font < len(is_struck) and is_struck[font]:
-                    self._struck_styles.add(len(self._formats))
+                    self._striking.styles.add(len(self._formats))
                 self._formats.append(codes.get(attributes.get("numFmtId", ""), ""))
 
         scan(self.archive, "xl/styles.xml", start)
@@ -100,16 +124,19 @@ class SheetSurvey:
     """Measures a sheet and notes its number formats, as its XML goes by. Rows and columns count from 1."""
 
     def __init__(
-        self, source: str, formats: list[str], struck_styles: set[int], text_lengths: list[int], is_calculated: bool
+        self, source: str, formats: list[str], striking: _Striking, text_lengths: list[int], is_calculated: bool
     ) -> None:
         self.has_values = False
         self.formats: dict[int, dict[int, str]] = {}  # by row and column
         self.hidden_rows: set[int] = set()
         self.struck: dict[int, set[int]] = {}  # by row, the columns whose font is struck out
+        self.striking_rules: list[StrikingRule] = []
         self.summing_rows: set[int] = set()  # with a formula that sums up its column
         self._source = source
         self._style_formats = formats
-        self._struck_styles = struck_styles
+        self._striking = striking
+        self._ruled_cells = ""
+        self._rule: StrikingRule | None = None
         self._text_lengths = text_lengths
         self._row = self._column = 0  # of the cell that is being read
         self._last_row = self._last_column = 0  # that have a value
@@ -136,6 +163,13 @@ class SheetSurvey:
                 self.hidden_rows.add(self._row)
         elif tag == "f" and self._cell:  # its formula
             self._awaits_result = True
+        elif tag == "conditionalFormatting":
+            self._ruled_cells = attributes.get("sqref", "")
+        elif tag == "cfRule":
+            self._rule = None
+            if self._ruled_cells and int(attributes.get("dxfId", -1)) in self._striking.of_rules:
+                self._rule = StrikingRule(self._ruled_cells, attributes.get("type", ""), attributes.get("operator", ""))
+                self.striking_rules.append(self._rule)
 
     def text(self, piece: str) -> None:
         if self._tag in ("v", "t"):
@@ -147,6 +181,8 @@ class SheetSurvey:
                     raise Unreadable(f"{self._source} has more than the limit of {CHARACTERS:,} characters; split it")
         elif self._tag == "f" and self._cell and sums_its_column(piece, self._cell.get("r", "")):
             self.summing_rows.add(self._row)
+        elif self._tag == "formula" and self._rule:
+            self._rule.formula += piece
 
     def end(self, tag: str) -> None:
         self._tag = ""
@@ -172,7 +208,7 @@ class SheetSurvey:
                     f"{CELLS:,} cells; delete stray cells, or split it"
                 )
         style = int(self._cell.get("s", 0))
-        if style in self._struck_styles:
+        if style in self._striking.styles:
             self.struck.setdefault(self._row, set()).add(self._column)
         if style < len(self._style_formats) and self._style_formats[style]:
             self.formats.setdefault(self._row, {})[self._column] = self._style_formats[style]
