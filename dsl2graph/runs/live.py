@@ -125,9 +125,9 @@ class LiveRun:
         shown.details = replace(self.run.details, read_history=self._writer.journal.reader(shown.status))
         return shown
 
-    async def close(self) -> None:
+    async def close(self, reason: Failure = INTERRUPTED) -> None:
         """Gives up a run that was never driven. It can be resumed."""
-        self.run.fail(INTERRUPTED)
+        self.run.fail(reason)
         await self._leave()
 
     async def queue(self) -> None:

@@ -27,6 +27,7 @@ class Secrets:
 
     def __init__(self) -> None:
         self._values: frozenset[str] = frozenset()
+        self.variables: set[str] = set()  # the names of those that it has read
 
     def fill(self, template: str, needed_by: str) -> str:
         """The template with each variable's value. Raises SetupError, naming `needed_by`, if one is not set."""
@@ -36,6 +37,7 @@ class Secrets:
             if not value:
                 raise SetupError(say("{0} needs the environment variable {1}, which is not set", needed_by, match[1]))
             self.remember(value)
+            self.variables.add(match[1])
             return value
 
         return VARIABLE.sub(value_of, template)
@@ -45,18 +47,18 @@ class Secrets:
         if value:
             self._values |= {value}
 
-    def hide(self, data: Any) -> Any:
-        """JSON data, with `[hidden]` wherever a remembered value stood."""
+    def hide(self, data: Any, mask: str = HIDDEN) -> Any:
+        """JSON data, with the mask wherever a remembered value stood."""
         if not self._values:
             return data
         if isinstance(data, dict):
-            return {self.hide(key): self.hide(value) for key, value in data.items()}
+            return {self.hide(key, mask): self.hide(value, mask) for key, value in data.items()}
         if isinstance(data, list):
-            return [self.hide(item) for item in data]
+            return [self.hide(item, mask) for item in data]
         if not isinstance(data, str):
-            return HIDDEN if str(data) in self._values else data
+            return mask if str(data) in self._values else data
         for pattern in _patterns(self._values):
-            data = pattern.sub(HIDDEN, data)
+            data = pattern.sub(mask, data)
         return data
 
     @contextmanager

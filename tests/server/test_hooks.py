@@ -49,9 +49,9 @@ def post(served, request, name="in"):
 
 
 def events(served):
-    """What each run got, the oldest first."""
+    """What each run got, the oldest first. One that is held as a possible repeat has not run."""
     runs = [served.sam.get(f"/runs/{each['id']}?wait=20").json() for each in served.sam.get("/runs").json()]
-    return [run["outputs"]["got"] for run in reversed(runs)]
+    return [run["outputs"]["got"] for run in reversed(runs) if "resume it if" not in (run["error"] or "")]
 
 
 def test_standard_webhooks(serve, database):
@@ -175,6 +175,38 @@ def test_an_equal_body_with_no_id_is_a_repeat_only_for_an_hour(serve, database, 
     assert caplog.text.count("took an equal body for a repeat") == 2
 
 
+def test_an_equal_body_that_names_no_event_is_kept_for_staff_and_counts_only_if_they_say(serve, database):
+    rings = []
+    ringing = {"name": "echo", "inputs": {"event": "object"}, "nodes": [{"id": "a", "tool": "ring"}]}
+    served = serve([ringing], hook("token"), tools={"ring": lambda: rings.append(1)}, database=database)
+    assert [post(served, token({"door": "open"})) for _ in range(2)] == ["taken", "repeated"]
+    until(lambda: served.sam.get("/runs?status=completed").json())
+    [held] = served.sam.get("/runs?status=failed").json()
+    assert "resume it if it is another event" in held["error"] and rings == [1]
+    assert served.sam.post(f"/runs/{held['id']}/resume?wait=20").json()["status"] == "completed" and rings == [1, 1]
+
+
+def test_a_body_that_names_its_event_is_known_for_good(serve, monkeypatch):
+    served = serve([ECHO], hook("token"))
+    assert post(served, token({"eventId": "e1"})) == "taken"
+    monkeypatch.setattr(clock, "now", lambda: datetime.now(UTC) + timedelta(days=2))
+    assert post(served, token({"eventId": "e1"})) == "repeated" and len(served.sam.get("/runs").json()) == 1
+
+
+def test_an_equal_body_is_not_acknowledged_while_a_run_waits_for_a_second(serve):
+    steps = [{"id": name, "receive": "in", "key": "7"} for name in ("first", "second")]
+    served = serve([{"name": "instalments", "nodes": steps}], hook("token", 'key = "order"'))
+    run = served.ana.post("/workflows/instalments/runs?wait=20", json={}).json()
+
+    def waits_at():
+        return [each.step for each in served.app.service.runner.get(run["id"]).receivers]
+
+    assert post(served, token({"order": 7})) == "taken"
+    until(lambda: waits_at() == ["second"] and served.sam.get("/runs?status=waiting").json())
+    assert post(served, token({"order": 7})) == 409
+    assert post(served, token({"order": 7}, **{"Idempotency-Key": "2"})) == "taken"
+
+
 def test_a_run_that_is_left_to_a_waker_raises_no_alert(serve, monkeypatch):
     alerts = []
     monkeypatch.setenv("OPS_URL", "json://never-used.invalid")
@@ -204,7 +236,8 @@ def test_a_busy_or_draining_server_keeps_what_it_cannot_start(serve, database):
 
     slow = flow("echo", {"id": "hold", "tool": "hold"}, *ECHO["nodes"], **SHAPE)
     served = serve([slow], hook("token") + "server.runs_per_user = 1", tools=[hold], database=database)
-    assert [post(served, token(each)) for each in (1, 2, 3, 2)] == ["taken", "taken", "taken", "repeated"]
+    assert [post(served, token(each, **{"Idempotency-Key": str(each)})) for each in (1, 2, 3)] == ["taken"] * 3
+    assert post(served, token(2, **{"Idempotency-Key": "2"})) == "repeated"
     served.app.service.is_draining = True
     assert post(served, token(4)) == "taken"
     runs = served.sam.get("/runs").json()

@@ -380,3 +380,34 @@ def test_mistakes_in_the_settings(line, message, tools_with):
 def test_the_checker_finds_a_variable_that_only_settings_could_read(step, severities, workspace):
     problems = dsl2graph.check({"name": "t", "nodes": [{"id": "a", **step}]})
     assert [(each.severity, each.code) for each in problems] == [(each, "environment-variable") for each in severities]
+
+
+@pytest.mark.parametrize("answer", [{"tenant_access_token": "t-issued+/1"}, {"data": {"token": "t-issued+/1"}}])
+def test_a_token_that_a_step_fetches_is_used_after_a_pause_and_stored_only_sealed(with_fields, site, workspace, answer):
+    site.pages["/send"] = 200, JSON, json.dumps(answer).encode()
+    site.pages["/api"] = 200, JSON, json.dumps({"seen": "t-issued+/1"}).encode()
+    login = {"url": site.url("/send"), "json": {}}
+    path = "data.token" if "data" in answer else "tenant_access_token"
+    token = f"{{{{ steps.login.output.body.{path} }}}}"
+    call = {"url": f"{site.url('/api')}?t={token}", "headers": {"Authorization": f"Bearer {token}"}}
+    steps = [
+        {"id": "login", "tool": "http.post", "read_only": True, "params": login},
+        {"id": "ask", "type": "human", "prompt": "Go on?"},
+        {"id": "call", "tool": "http.get", "params": call},
+    ]
+    waiting = dsl2graph.Runner().start({"name": "w", "nodes": steps})
+    run = dsl2graph.Runner().resume(waiting.id, "yes")
+    assert site.seen[1].headers["Authorization"] == "Bearer t-issued+/1" and query(site.seen[1]) == {
+        "t": ["t-issued+/1"]
+    }
+    assert run.status == "completed" and "t-issued" not in repr(run.history)
+    assert not any(b"t-issued" in each.read_bytes() for each in workspace.glob(".dsl2graph/runs.db*") if each.is_file())
+
+
+def test_a_sealed_token_needs_the_secret_that_fetched_it(with_fields, site, monkeypatch):
+    site.pages["/send"] = 200, JSON, json.dumps({"access_token": "t-issued-1", "next_token": "page-number-2"}).encode()
+    body = with_fields.call("http.post", {"url": site.url("/send")}).data["body"]
+    assert body["next_token"] == "page-number-2"
+    monkeypatch.setenv("KEY", "another")
+    refused = failure(with_fields, "http.get", url=site.url(), params={"t": body["access_token"]})
+    assert "another value of KEY" in str(refused) and len(site.seen) == 1

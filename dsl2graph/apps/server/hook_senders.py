@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ MOST_FIELDS = 1000  # of a form
 FEISHU_BYTES = 1_000_000  # of a body that has to be read before its sender is known
 FEISHU_SECONDS = 24 * 3600  # its last try comes about seven hours after the first
 
+_EVENT_ID = re.compile(r"(event|delivery|notify|notification)_?id|timestamp", re.IGNORECASE)  # as a field's name
+
 
 class Posted(NamedTuple):
     """A request to a hook, as it came."""
@@ -36,6 +39,11 @@ class Event:
 
     id: str | None  # the same each time that it is sent, if the sender gives one
     body: Any
+
+    @property
+    def may_recur(self) -> bool:
+        """Whether nothing in it says which event it is, so that an equal body may well be another one."""
+        return self.id is None and not (isinstance(self.body, dict) and "id" in self.body)
 
 
 @dataclass(frozen=True)
@@ -81,7 +89,10 @@ def _github(posted: Posted, secret: str) -> Event | Greeting:
 def _token(posted: Posted, secret: str) -> Event:
     if not _same(posted.token.replace(" ", "+"), secret.replace(" ", "+")):  # a query reads a bare `+` as a space
         raise _refused("the address must end in `?token=` and the hook's secret")
-    return Event(posted.headers.get("idempotency-key") or None, _content(posted))
+    body = _content(posted)
+    fields = body if isinstance(body, dict) else {}
+    names_its_event = any(value and _EVENT_ID.fullmatch(name) for name, value in fields.items())
+    return Event(posted.headers.get("idempotency-key") or (_digest(posted) if names_its_event else None), body)
 
 
 def _feishu(posted: Posted, secret: str) -> Event | Greeting:

@@ -16,7 +16,7 @@ from dsl2graph.apps.server.service import Service
 from dsl2graph.apps.web.http import Problem, as_json
 from dsl2graph.core.concurrency import call_briefly
 from dsl2graph.errors import InputError, SetupError, printable
-from dsl2graph.runs.sending import deliver
+from dsl2graph.runs.sending import deliver, is_still_awaited
 from dsl2graph.runs.store.alerts import Channel
 from dsl2graph.runs.timers.alerts import channel_of
 from dsl2graph.settings import Hook, Project
@@ -73,6 +73,8 @@ async def _pass_on(service: Service, name: str, hook: Hook, event: Event, channe
         delivery = await deliver(service.store, name, key, event.body, event.id, channel)
     except InputError:
         raise Problem(422, f"the body's key, at `{hook.key}`, must be a short text or a number") from None
+    if delivery.is_repeat and event.may_recur and await is_still_awaited(service.store, name, key):
+        raise Problem(409, "a run has taken an equal body, and waits for another; give each event an `Idempotency-Key`")
     return not delivery.is_repeat
 
 

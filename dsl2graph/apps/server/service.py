@@ -22,6 +22,7 @@ from dsl2graph.core.concurrency import Work, call_briefly
 from dsl2graph.core.tokens import OnToken
 from dsl2graph.core.values import Unfit
 from dsl2graph.errors import InputError, SetupError, StoreError, WorkflowError
+from dsl2graph.failures import MAY_BE_REPEAT
 from dsl2graph.runner import Runner
 from dsl2graph.runs.answers import NO_ANSWER, HandedOver
 from dsl2graph.runs.chat.replies import as_left_by
@@ -146,6 +147,7 @@ class Service:
         """Stores the run that a delivery starts, and says whether it is new. The run is no user's.
 
         Some senders never try again. So where no run may begin just now, it is stored all the same, for a waker.
+        One that may be a repeat or another event gets a run that stops before its first call.
         """
         sender = User(f"hooks/{hook}")  # for the limit on runs
         arrived = clock.timestamp()
@@ -159,12 +161,18 @@ class Service:
             live = await begin()
             await live.queue()
 
+        async def leave_to_staff() -> None:
+            live = await self._launcher.begin(workflow, inputs)
+            await live.close(MAY_BE_REPEAT)
+
         try:
             if self._refusal_of(sender):
                 await asyncio.shield(asyncio.wrap_future(self._driving.supervisor.start(leave_to_a_waker)))
             else:
                 await self.launch(sender, begin)
         except Refused:
+            if event.may_recur:
+                await asyncio.shield(asyncio.wrap_future(self._driving.supervisor.start(leave_to_staff)))
             return False
         except Unfit as unfit:
             raise Problem.unfit(unfit.mismatch, "inputs") from None

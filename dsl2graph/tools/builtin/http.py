@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from urllib.parse import unquote_plus
+from urllib.parse import quote, unquote_plus
 
 import httpx
 
@@ -22,9 +22,11 @@ from dsl2graph.settings import Project
 from dsl2graph.tools.builtin.additions import encoded_headers
 from dsl2graph.tools.builtin.bodies import SLOWEST_RATE, Body
 from dsl2graph.tools.builtin.network import READING_METHODS
+from dsl2graph.tools.builtin.sealed_tokens import LONGEST_LOGIN, with_tokens_opened, with_tokens_sealed
 from dsl2graph.tools.builtin.transport import GuardedTransport
 from dsl2graph.tools.builtin.uploads import Upload, upload_of
 from dsl2graph.tools.builtin.workspace import Workspace
+from dsl2graph.tools.secrets import Secrets
 from dsl2graph.wording import rewritten, say
 
 SECONDS = 30  # for a request whose step has no `timeout`
@@ -60,18 +62,27 @@ def request(
     **parts: Any,
 ) -> dict[str, Any]:
     """Sends a request of `http.*`, and gives its output. `parts` are fields of `RequestParts`."""
+    tokens = Secrets()
+    try:
+        opened_url = with_tokens_opened(url, tokens, partial(quote, safe=""))
+        parts = with_tokens_opened(parts, tokens)
+    except SetupError as error:
+        raise CallError(words_of(error), "never", outcome="refused") from None
     with upload_of(Workspace(project), files, parts.get("form"), body_file) as upload:
         if upload:
             parts |= {"upload": upload, "form": None}  # which is within it
         if files is not None:  # only the upload's own type names its boundary
             given = parts.get("headers") or {}
             parts["headers"] = {name: value for name, value in given.items() if name.lower() != "content-type"}
-        return fetch(project, RequestParts(method.strip().upper(), url, **parts), partial(_output, as_text))
+        return fetch(
+            project, RequestParts(method.strip().upper(), opened_url, **parts), partial(_output, as_text), tokens
+        )
 
 
-def fetch(project: Project, asked: RequestParts, read: ResponseReader) -> dict[str, Any]:
+def fetch(project: Project, asked: RequestParts, read: ResponseReader, tokens: Secrets | None = None) -> dict[str, Any]:
     """Sends the request, and gives what `read` makes of a good answer. Raises CallError."""
-    transport = GuardedTransport(project, asked.headers or {}, asked.upload.names if asked.upload else ())
+    part_names = asked.upload.names if asked.upload else ()
+    transport = GuardedTransport(project, asked.headers or {}, part_names, tokens or Secrets())
     patience = _patience()
     try:
         with transport.tokens.hidden_in_logs():
@@ -104,7 +115,11 @@ def _exchange(transport: GuardedTransport, asked: RequestParts, read: ResponseRe
         if is_error and response.status_code not in accept:
             raise _failure(asked.method, response, transport.hide_in_failure(body.data()))
         hide = transport.hide_in_failure if is_error else transport.tokens.hide
-        return {name: value if name in ("status", "file") else hide(value) for name, value in read(body, hide).items()}
+        output = read(body, hide)
+        shown = {name: hide(value) for name, value in output.items() if name not in ("status", "file")}
+        if transport.tokens.variables and body.size <= LONGEST_LOGIN and body.is_text():
+            shown = with_tokens_sealed(shown, body.text(), transport.tokens, is_login=transport.has_sent_fields)
+        return output | shown
 
 
 def _explained(error: Exception, method: str, patience: float) -> CallError:

@@ -24,18 +24,22 @@ _NO_REUSE = httpx.Limits(max_keepalive_connections=0)
 class GuardedTransport(httpx.BaseTransport):
     """The transport of one tool call. Each redirect comes through here again, and is checked again."""
 
-    def __init__(self, project: Project, headers: dict[str, Any], part_names: tuple[str, ...]) -> None:
+    def __init__(self, project: Project, headers: dict[str, Any], part_names: tuple[str, ...], tokens: Secrets) -> None:
         self._project = project
         self._own_headers = headers
         self._first: httpx.Request | None = None
         self._opened: list[httpx.HTTPTransport] = []
         self.proxy: Proxy | None = None  # that of the latest request
-        self.tokens = Secrets()  # from the project's settings
+        self.tokens = tokens  # it adds those from the project's settings
         self._logins = Secrets()  # of proxies
         self._additions = Additions(project, self.tokens, part_names)
         self._token: Token | None = None  # that of the latest request
         self._has_renewed = False
         self.has_acted = False  # a write was taken, and redirected to its result
+
+    @property
+    def has_sent_fields(self) -> bool:
+        return self._additions.has_sent_fields
 
     def hide_in_failure(self, data: Any) -> Any:
         """Hides the project's tokens and the proxy's password.
