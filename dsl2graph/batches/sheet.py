@@ -27,7 +27,7 @@ class BatchRow:
     cells: dict[str, Any]
     cells_digest: str
     inputs_digest: str
-    numbers: Mapping[str, int | float] = field(default_factory=dict)  # what the texts for numeric inputs spell
+    numbers: Mapping[str, int | float | str] = field(default_factory=dict)  # what the texts for numeric inputs spell
     status: RowStatus = "pending"
     run: str | None = None
     failure: Failure | None = None  # its own or its run's, also where that leaves the row pending

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from dsl2graph.apps.cli import main
 from dsl2graph.apps.server import catalog
 from dsl2graph.apps.web import bodies
 from tests.doubles import World
@@ -359,3 +360,36 @@ def test_the_run_knows_its_user_and_tells_them_why_it_failed_on_purpose(serve):
     run = start(served.ana, "who").json()
     assert "Not for" not in answer(served.mia, run, "go", run["questions"][0]["id"]).text
     assert served.ana.get(f"/runs/{run['id']}?wait=10").json()["error"] == "Not for ana."
+
+
+LONG = "12345678901234567.89"
+AMOUNTS = {
+    "name": "amounts",
+    "inputs": {"amount": "number", "lines": {"type": "array", "default": []}},
+    "nodes": [{"id": "ask", "type": "human", "prompt": "How much?", "output_schema": "number"}],
+}
+
+
+def test_no_way_in_rounds_a_number(serve, capsys):
+    served = serve([AMOUNTS])
+
+    def start(inputs):
+        return served.sam.post("/workflows/amounts/runs?wait=20", content=f'{{"inputs": {inputs}}}')
+
+    error = start(f'{{"amount": {LONG}}}').json()["error"]
+    assert error["field"] == "inputs.amount" and "more digits" in error["message"]
+    run = start(f'{{"amount": 0.10000000000000001, "lines": [{LONG}, 1.5]}}').json()
+    assert run["inputs"] == {"amount": 0.1, "lines": [LONG, 1.5]}
+    path = f"/runs/{run['id']}/questions/{run['questions'][0]['id']}"
+    assert served.sam.post(path, content=f'{{"answer": {LONG}}}').status_code == 422
+
+    Path("flow.json").write_text(json.dumps(AMOUNTS))
+    Path("inputs.json").write_text(f'{{"amount": {LONG}}}')
+    Path("rows.csv").write_text("id;amount\n1;12.345.678.901.234.567,89\n")
+    for command in [
+        ["run", "flow.json", "-i", f"amount={LONG}"],
+        ["run", "flow.json", "--inputs", "inputs.json"],
+        ["batch", "flow.json", "rows.csv", "-o", "out.csv"],
+        ["resume", run["id"], "--answer", LONG],
+    ]:
+        assert main(command) == 2 and "more digits" in capsys.readouterr().err, command

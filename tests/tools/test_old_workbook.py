@@ -25,6 +25,7 @@ def test_its_text_changes_no_figure(call):
 def test_its_rows_are_doubted_and_settled(call):
     error = call("table.read").error
     assert "row 4: hidden" in error and "`amount` in rows 2 and 3" in error
-    rows = call("table.read", hidden_rows="skip", merged_numbers="once").data
+    rows = call("table.read", hidden_rows="skip", merged_numbers="once", struck_rows="keep").data
+    assert "row 5: has a cell that is struck out" in error and "~~oil~~" in rows[2].values()
     assert [(row["amount"], row["rate"]) for row in rows] == [(100, "7.49%"), ("", "2026-03-01"), (200, "007")]
     assert [row["note"] for row in rows] == ["10^(5)", "~~30~~60", True]

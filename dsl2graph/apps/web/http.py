@@ -13,7 +13,7 @@ from starlette.responses import Response, StreamingResponse
 from dsl2graph.apps.web.users import User
 from dsl2graph.core import limits
 from dsl2graph.core.days import Days
-from dsl2graph.core.values import Mismatch, settled
+from dsl2graph.core.values import Mismatch, exact_decimal, settled
 from dsl2graph.errors import suggest, with_hint
 
 LONGEST_WAIT = 600  # seconds
@@ -147,8 +147,7 @@ def _not_a_number(text: str) -> NoReturn:
     raise Mismatch.of("not_finite", text=text)
 
 
-def _finite(text: str) -> float:
-    number = float(text)
-    if not math.isfinite(number):
+def _finite(text: str) -> float | str:
+    if not math.isfinite(float(text)):
         _not_a_number(text[:20])
-    return number
+    return exact_decimal(text)

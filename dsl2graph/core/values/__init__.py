@@ -12,7 +12,7 @@ from dsl2graph.core.values.data import settled, to_data
 from dsl2graph.core.values.fitting import conform
 from dsl2graph.core.values.mismatch import Misfit, Mismatch, Unfit, ValuePath
 from dsl2graph.core.values.schemas import TYPES, Schema, allows_null, main_type, may_be_left_out
-from dsl2graph.core.values.text import BOOLEAN_WORDS, TYPE_WORDS, brief, is_rounded, to_number, to_text
+from dsl2graph.core.values.text import BOOLEAN_WORDS, TYPE_WORDS, brief, exact_decimal, is_rounded, to_number, to_text
 
 __all__ = [
     "BOOLEAN_WORDS",
@@ -26,6 +26,7 @@ __all__ = [
     "allows_null",
     "brief",
     "conform",
+    "exact_decimal",
     "is_rounded",
     "main_type",
     "may_be_left_out",

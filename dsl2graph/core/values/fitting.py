@@ -11,7 +11,7 @@ from dsl2graph.core.values.data import to_data
 from dsl2graph.core.values.keywords import KEYWORD_NAMES, fit_keywords
 from dsl2graph.core.values.mismatch import Misfit, Mismatch, ValuePath
 from dsl2graph.core.values.schemas import TYPES, Schema, allows_null, main_type, walk_fields, walk_items
-from dsl2graph.core.values.text import BOOLEAN_WORDS, to_number
+from dsl2graph.core.values.text import BOOLEAN_WORDS, exact_decimal, to_number
 
 # A value of one of these types needs no more than its type checked. A float does: it may not be finite.
 PLAIN_TYPES = {kind: TYPES[kind] for kind in (str, int, bool)}
@@ -40,6 +40,8 @@ def _fit(value: Any, schema: Schema, path: ValuePath) -> Any:
     try:
         wanted = main_type(schema)
         fitted = fit_type(value, wanted, path) if wanted else value
+        if isinstance(value, str) and wanted in ("integer", "number") and _was_rounded(value):
+            raise Mismatch.of("rounded", path)
         if has_keywords:
             fitted = fit_keywords(fitted, schema, path)
         if "items" in schema and isinstance(fitted, list):
@@ -51,6 +53,10 @@ def _fit(value: Any, schema: Schema, path: ValuePath) -> Any:
         if allows_null(schema) and isinstance(value, str) and value.strip() in ("", "null"):  # as people type null
             return _fit(None, schema, path)
         raise
+
+
+def _was_rounded(number: str) -> bool:
+    return isinstance(to_number(number), float) and isinstance(exact_decimal(number.strip()), str)
 
 
 def _fit_fields(given: dict[str, Any], schema: Schema, path: ValuePath) -> dict[str, Any]:
@@ -118,7 +124,7 @@ def _read_as(text: str, wanted: str, path: ValuePath) -> Any:
         return text
     parsed = text
     with suppress(ValueError, RecursionError):
-        parsed = json.loads(text)
+        parsed = json.loads(text, parse_float=exact_decimal)
     try:
         return to_data(parsed)
     except Mismatch as cause:

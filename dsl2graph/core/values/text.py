@@ -18,6 +18,7 @@ TYPE_WORDS = {
     "null": "null",
 }
 BOOLEAN_WORDS = {"true": True, "yes": True, "y": True, "是": True, "false": False, "no": False, "n": False, "否": False}
+_SAFE_LENGTH = 15  # a float keeps so many digits
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -50,6 +51,15 @@ def to_number(text: str) -> int | float | None:
 def is_rounded(number: str) -> bool:
     """Whether the text of a number has more digits than `to_number` keeps."""
     return _digits(number) != _digits(repr(to_number(number)))
+
+
+def exact_decimal(text: str) -> float | str:
+    """A decimal as a number or, if that would round it, as its text. Some programs print 0.1 as 0.10000000000000001."""
+    number = float(text)
+    if len(text) <= _SAFE_LENGTH or not is_rounded(text):
+        return number
+    digits = _digits(text)
+    return number if _digits(f"{number:.{min(len(digits), 50) - 1}e}") == digits else text
 
 
 def _digits(number: str) -> str:

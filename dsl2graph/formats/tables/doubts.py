@@ -6,7 +6,7 @@ from typing import Any
 
 from dsl2graph.core.files import ReadingOption, Unreadable
 from dsl2graph.core.values import to_text
-from dsl2graph.formats.tables.figures import Figures, amounts_in, with_decimal_point
+from dsl2graph.formats.tables.figures import Figures, amounts_in, unrounded, with_decimal_point
 from dsl2graph.formats.tables.reading import Reading, Wanted
 from dsl2graph.formats.tables.rows import Layout, TableRow
 from dsl2graph.formats.tables.totals import is_closing_total, is_labelled_total
@@ -131,7 +131,7 @@ class Doubts:
                 continue
             candidates = self._figures.candidates(text, column)
             if len(candidates) == 1:
-                numbers[column] = candidates[0]
+                numbers[column] = unrounded(candidates[0], text)
             elif candidates or (self._how.decimal and amounts_in(text) and text[-1].isdecimal()):
                 self._note_figure(text, column, row)
         return TableRow(row.number, row.cells, numbers)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Literal
 
-from dsl2graph.core.values import to_number
+from dsl2graph.core.values import exact_decimal, to_number
 from dsl2graph.formats.tables.rows import TableRow
 
 Mark = Literal["point", "comma"]  # what comes before the decimals
@@ -39,6 +39,14 @@ def with_decimal_point(text: str) -> str:
     """A number that has a decimal comma as a template reads it: `1.250,50` is `1250.50`. Other text is unchanged."""
     has_mark = "." in text or "," in text
     return re.sub(r"[.'’\s]", "", text).replace(",", ".") if has_mark and "comma" in readings(text) else text
+
+
+def unrounded(number: int | float, text: str) -> int | float | str:
+    """The number that a cell was read as or, if that has lost digits, text that a field for a number refuses."""
+    if isinstance(number, int):
+        return number
+    spelt = re.sub(r"[,.'’\s](?=.*[,.])|['’\s]", "", text).replace(",", ".")  # only the last mark is the decimal one
+    return spelt if isinstance(exact_decimal(spelt), str) else number
 
 
 def amounts_in(cell: Any) -> list[int | float]:

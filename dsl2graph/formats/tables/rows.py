@@ -20,7 +20,7 @@ class TableRow(NamedTuple):
 
     number: int  # from 1: the line on which it starts, or its row in the sheet
     cells: dict[str, Any]
-    numbers: Mapping[str, int | float] = {}  # what its texts spell, in the columns that are wanted as numbers
+    numbers: Mapping[str, int | float | str] = {}  # what its texts spell, in the columns that are wanted as numbers
 
 
 class Layout(NamedTuple):
