@@ -38,12 +38,6 @@ async def deliver(store: Store, hook: str, key: Any, data: Any, name: Any, chann
     return Delivery(not is_new, due)
 
 
-async def is_still_awaited(store: Store, hook: str, key: Any) -> bool:
-    """Whether a run waits under this key, and nothing is there for it."""
-    async with store.session() as session:
-        return await session.read(partial(deliveries.is_lacking, hook=hook, key=_checked(key, "key")))
-
-
 async def drop_untaken(store: Store) -> None:
     """Drops the deliveries that have been kept for long enough. A waker sends the alerts that this leaves."""
     now = clock.timestamp()

@@ -26,7 +26,7 @@ class Secrets:
     """Fills in `${VARIABLE}`, and remembers the values so that `hide` can mask them in results and errors."""
 
     def __init__(self) -> None:
-        self._values: frozenset[str] = frozenset()
+        self._masks: dict[str, str] = {}  # by value
         self.variables: set[str] = set()  # the names of those that it has read
 
     def fill(self, template: str, needed_by: str) -> str:
@@ -42,23 +42,23 @@ class Secrets:
 
         return VARIABLE.sub(value_of, template)
 
-    def remember(self, value: str) -> None:
+    def remember(self, value: str, mask: str = HIDDEN) -> None:
         """Adds a value to those that `hide` masks."""
         if value:
-            self._values |= {value}
+            self._masks = {value: mask} | self._masks  # a new mapping, since another thread may be hiding
 
-    def hide(self, data: Any, mask: str = HIDDEN) -> Any:
-        """JSON data, with the mask wherever a remembered value stood."""
-        if not self._values:
+    def hide(self, data: Any) -> Any:
+        """JSON data, with its mask wherever a remembered value stood."""
+        if not self._masks:
             return data
         if isinstance(data, dict):
-            return {self.hide(key, mask): self.hide(value, mask) for key, value in data.items()}
+            return {self.hide(key): self.hide(value) for key, value in data.items()}
         if isinstance(data, list):
-            return [self.hide(item, mask) for item in data]
+            return [self.hide(item) for item in data]
         if not isinstance(data, str):
-            return mask if str(data) in self._values else data
-        for pattern in _patterns(self._values):
-            data = pattern.sub(mask, data)
+            return self._masks.get(str(data), data)
+        for value, pattern in _patterns(frozenset(self._masks)):
+            data = pattern.sub(self._masks[value], data)
         return data
 
     @contextmanager
@@ -82,9 +82,10 @@ def _mask(record: logging.LogRecord) -> bool:
 
 
 @lru_cache(64)
-def _patterns(values: frozenset[str]) -> list[re.Pattern[str]]:
+def _patterns(values: frozenset[str]) -> list[tuple[str, re.Pattern[str]]]:
     """A pattern for each value, longest first. Servers differ in which characters they escape, so any may be."""
-    return [re.compile("".join(map(_spellings, value))) for value in sorted(values, key=len, reverse=True)]
+    longest_first = sorted(values, key=len, reverse=True)
+    return [(value, re.compile("".join(map(_spellings, value)))) for value in longest_first]
 
 
 def _spellings(character: str) -> str:

@@ -190,21 +190,17 @@ def test_a_body_that_names_its_event_is_known_for_good(serve, monkeypatch):
     served = serve([ECHO], hook("token"))
     assert post(served, token({"eventId": "e1"})) == "taken"
     monkeypatch.setattr(clock, "now", lambda: datetime.now(UTC) + timedelta(days=2))
-    assert post(served, token({"eventId": "e1"})) == "repeated" and len(served.sam.get("/runs").json()) == 1
+    assert post(served, token({"eventId": "e1"})) == "repeated" and events(served) == [{"eventId": "e1"}]
 
 
-def test_an_equal_body_is_not_acknowledged_while_a_run_waits_for_a_second(serve):
-    steps = [{"id": name, "receive": "in", "key": "7"} for name in ("first", "second")]
-    served = serve([{"name": "instalments", "nodes": steps}], hook("token", 'key = "order"'))
-    run = served.ana.post("/workflows/instalments/runs?wait=20", json={}).json()
-
-    def waits_at():
-        return [each.step for each in served.app.service.runner.get(run["id"]).receivers]
-
-    assert post(served, token({"order": 7})) == "taken"
-    until(lambda: waits_at() == ["second"] and served.sam.get("/runs?status=waiting").json())
-    assert post(served, token({"order": 7})) == 409
-    assert post(served, token({"order": 7}, **{"Idempotency-Key": "2"})) == "taken"
+def test_staff_hear_of_an_equal_body_that_no_receive_step_gets(serve, monkeypatch):
+    alerts = []
+    monkeypatch.setenv("OPS_URL", "json://never-used.invalid")
+    monkeypatch.setattr("dsl2graph.runs.store.alerts.add", lambda _store, _channel, alert: alerts.append(alert))
+    served = serve([WAITING], hook("token", 'key = "id"') + 'on_failure = "ops"\nchannels.ops = "${OPS_URL}"')
+    assert [post(served, token(BODY, **{"Idempotency-Key": "k"})) for _ in range(2)] == ["taken", "repeated"]
+    assert alerts == []
+    assert [post(served, token(BODY)) for _ in range(2)] == ["taken", "repeated"] and len(alerts) == 1
 
 
 def test_a_run_that_is_left_to_a_waker_raises_no_alert(serve, monkeypatch):

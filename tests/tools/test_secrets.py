@@ -382,12 +382,14 @@ def test_the_checker_finds_a_variable_that_only_settings_could_read(step, severi
     assert [(each.severity, each.code) for each in problems] == [(each, "environment-variable") for each in severities]
 
 
-@pytest.mark.parametrize("answer", [{"tenant_access_token": "t-issued+/1"}, {"data": {"token": "t-issued+/1"}}])
+@pytest.mark.parametrize(
+    "answer", [{"tenant_access_token": "t-issued+/12345"}, {"data": {"authToken": "t-issued+/12345"}}]
+)
 def test_a_token_that_a_step_fetches_is_used_after_a_pause_and_stored_only_sealed(with_fields, site, workspace, answer):
     site.pages["/send"] = 200, JSON, json.dumps(answer).encode()
-    site.pages["/api"] = 200, JSON, json.dumps({"seen": "t-issued+/1"}).encode()
+    site.pages["/api"] = 200, JSON, json.dumps({"seen": "t-issued+/12345"}).encode()
     login = {"url": site.url("/send"), "json": {}}
-    path = "data.token" if "data" in answer else "tenant_access_token"
+    path = "data.authToken" if "data" in answer else "tenant_access_token"
     token = f"{{{{ steps.login.output.body.{path} }}}}"
     call = {"url": f"{site.url('/api')}?t={token}", "headers": {"Authorization": f"Bearer {token}"}}
     steps = [
@@ -397,17 +399,48 @@ def test_a_token_that_a_step_fetches_is_used_after_a_pause_and_stored_only_seale
     ]
     waiting = dsl2graph.Runner().start({"name": "w", "nodes": steps})
     run = dsl2graph.Runner().resume(waiting.id, "yes")
-    assert site.seen[1].headers["Authorization"] == "Bearer t-issued+/1" and query(site.seen[1]) == {
-        "t": ["t-issued+/1"]
+    assert site.seen[1].headers["Authorization"] == "Bearer t-issued+/12345" and query(site.seen[1]) == {
+        "t": ["t-issued+/12345"]
     }
     assert run.status == "completed" and "t-issued" not in repr(run.history)
     assert not any(b"t-issued" in each.read_bytes() for each in workspace.glob(".dsl2graph/runs.db*") if each.is_file())
 
 
 def test_a_sealed_token_needs_the_secret_that_fetched_it(with_fields, site, monkeypatch):
-    site.pages["/send"] = 200, JSON, json.dumps({"access_token": "t-issued-1", "next_token": "page-number-2"}).encode()
+    site.pages["/send"] = (
+        200,
+        JSON,
+        json.dumps({"access_token": "t-issued-12345", "next_token": "page-number-2"}).encode(),
+    )
     body = with_fields.call("http.post", {"url": site.url("/send")}).data["body"]
     assert body["next_token"] == "page-number-2"
     monkeypatch.setenv("KEY", "another")
     refused = failure(with_fields, "http.get", url=site.url(), params={"t": body["access_token"]})
     assert "another value of KEY" in str(refused) and len(site.seen) == 1
+
+
+@pytest.mark.parametrize(
+    ("headers", "answer"),
+    [
+        (JSON, b'{"data": [{"token": "t-issued-12345"}]}'),
+        (JSON | {"Content-Disposition": "attachment"}, b'{"user_token": "t-issued-12345"}'),
+        ({"Content-Type": "text/plain"}, b"access_token=t-issued-12345&scope=all"),
+    ],
+)
+def test_a_login_of_any_form_is_sealed(tools_with, site, headers, answer):
+    site.pages["/login"] = 200, headers, answer
+    output = tools_with(PARAMS).call("http.get", {"url": site.url("/login")}).data
+    assert "t-issued" not in str(output) and "sealed~KEY~" in str(output) and "file" not in output
+
+
+def test_a_sealed_token_stays_sealed_and_usable_wherever_it_comes_back(with_fields, site):
+    long = "t-issued-" + "a1" * 200
+    site.pages["/send"] = 200, JSON, json.dumps({"refresh_token": long, "token": "an-orders-own-token"}).encode()
+    first = with_fields.call("http.post", {"url": site.url("/send")}).data["body"]
+    sealed = first["refresh_token"]
+    site.pages["/renew"] = 200, JSON, json.dumps({"refresh_token": long, "access_token": "t-issued-12345"}).encode()
+    second = with_fields.call("http.post", {"url": site.url("/renew"), "form": {"t": sealed}}).data["body"]
+    assert first["token"] == "an-orders-own-token" and second["refresh_token"] == sealed
+    site.pages[f"/{long}"] = 404, {}, b""
+    assert "t-issued" not in f"{second} {failure(with_fields, 'http.get', url=site.url(f'/{sealed}'))}"
+    assert with_fields.call("http.get", {"url": site.url("/renew"), "params": {"q": "sealed~with~wax~"}}).ok

@@ -39,11 +39,7 @@ class Event:
 
     id: str | None  # the same each time that it is sent, if the sender gives one
     body: Any
-
-    @property
-    def may_recur(self) -> bool:
-        """Whether nothing in it says which event it is, so that an equal body may well be another one."""
-        return self.id is None and not (isinstance(self.body, dict) and "id" in self.body)
+    may_recur: bool = False  # its sender has not named it, so an equal body may be another event
 
 
 @dataclass(frozen=True)
@@ -92,7 +88,8 @@ def _token(posted: Posted, secret: str) -> Event:
     body = _content(posted)
     fields = body if isinstance(body, dict) else {}
     names_its_event = any(value and _EVENT_ID.fullmatch(name) for name, value in fields.items())
-    return Event(posted.headers.get("idempotency-key") or (_digest(posted) if names_its_event else None), body)
+    key = posted.headers.get("idempotency-key")
+    return Event(key or (_digest(posted) if names_its_event else None), body, may_recur=not key)
 
 
 def _feishu(posted: Posted, secret: str) -> Event | Greeting:

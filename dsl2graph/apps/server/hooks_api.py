@@ -14,10 +14,12 @@ from dsl2graph.apps.server.guard import HOOKS, service_of
 from dsl2graph.apps.server.hook_senders import SENDERS, Event, Greeting, Posted, secret_problem
 from dsl2graph.apps.server.service import Service
 from dsl2graph.apps.web.http import Problem, as_json
+from dsl2graph.core import clock
 from dsl2graph.core.concurrency import call_briefly
 from dsl2graph.errors import InputError, SetupError, printable
-from dsl2graph.runs.sending import deliver, is_still_awaited
-from dsl2graph.runs.store.alerts import Channel
+from dsl2graph.runs.sending import deliver
+from dsl2graph.runs.store import alerts
+from dsl2graph.runs.store.alerts import Alert, Channel
 from dsl2graph.runs.timers.alerts import channel_of
 from dsl2graph.settings import Hook, Project
 from dsl2graph.templates import ExpressionError
@@ -54,7 +56,7 @@ class Hooks:
         except Problem as problem:  # few senders show anybody the answer
             _log.warning("Hook `%s` refused a delivery: %s", name, printable(problem.message))
             raise
-        if not is_new and event.id is None:
+        if not is_new and event.may_recur:
             _log.warning("Hook `%s` took an equal body for a repeat. An `Idempotency-Key` tells events apart.", name)
         return as_json({"status": "taken" if is_new else "repeated"})  # Feishu takes no status but 200
 
@@ -73,8 +75,11 @@ async def _pass_on(service: Service, name: str, hook: Hook, event: Event, channe
         delivery = await deliver(service.store, name, key, event.body, event.id, channel)
     except InputError:
         raise Problem(422, f"the body's key, at `{hook.key}`, must be a short text or a number") from None
-    if delivery.is_repeat and event.may_recur and await is_still_awaited(service.store, name, key):
-        raise Problem(409, "a run has taken an equal body, and waits for another; give each event an `Idempotency-Key`")
+    if delivery.is_repeat and event.may_recur and channel:
+        text = f"A delivery to `{name}` equals an earlier one, has no `Idempotency-Key`, and was not counted"
+        alert = Alert(text, "If it is another event, pass it on with `dsl2graph send`.", clock.timestamp())
+        async with service.store.session() as session:
+            await session.write(lambda store: alerts.add(store, channel, alert))
     return not delivery.is_repeat
 
 

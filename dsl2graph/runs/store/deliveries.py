@@ -129,12 +129,6 @@ def note_arrivals(connection: Connection, run: Run) -> bool:
     return _mark(connection, run, {waits.address_of(each.hook, each.key) for each in run.receivers})
 
 
-def is_lacking(connection: Connection, hook: str, key: str) -> bool:
-    """Whether a run waits under this key, and no delivery is there for it."""
-    address = waits.address_of(hook, key)
-    return not _untaken(connection, [address]) and bool(waits.receiving(connection, address, ["waiting"]))
-
-
 def has_overdue(connection: Connection, now: float) -> bool:
     """Whether nobody has taken some delivery in all the time for which it is kept."""
     return bool(connection.query("SELECT 1 FROM dsl2graph_deliveries WHERE due <= ? LIMIT 1", now))

@@ -44,7 +44,6 @@ class Additions:
         self._part_names = part_names  # of the form that the step uploads, if it does
         self._project = project
         self._secrets = secrets
-        self.has_sent_fields = False
         self._params_sent: dict[tuple[str, str], str] = {}  # the host of each name and value
 
     def added_to(
@@ -65,7 +64,6 @@ class Additions:
         place = self._place_of_fields(request)
         if not place:
             return httpx.Request(request.method, url, headers=headers, stream=request.stream)
-        self.has_sent_fields = True
         if self._part_names:
             return self._upload_with_fields(request, url, headers, place)
         content = self._body_with_fields(request, headers.get("content-type", ""), place)

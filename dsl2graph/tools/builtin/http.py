@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from urllib.parse import quote, unquote_plus
+from urllib.parse import quote_plus, unquote_plus
 
 import httpx
 
@@ -22,7 +22,8 @@ from dsl2graph.settings import Project
 from dsl2graph.tools.builtin.additions import encoded_headers
 from dsl2graph.tools.builtin.bodies import SLOWEST_RATE, Body
 from dsl2graph.tools.builtin.network import READING_METHODS
-from dsl2graph.tools.builtin.sealed_tokens import LONGEST_LOGIN, with_tokens_opened, with_tokens_sealed
+from dsl2graph.tools.builtin.oauth import ANSWER_BYTES
+from dsl2graph.tools.builtin.sealed_tokens import seal_tokens_in, with_tokens_opened
 from dsl2graph.tools.builtin.transport import GuardedTransport
 from dsl2graph.tools.builtin.uploads import Upload, upload_of
 from dsl2graph.tools.builtin.workspace import Workspace
@@ -64,7 +65,9 @@ def request(
     """Sends a request of `http.*`, and gives its output. `parts` are fields of `RequestParts`."""
     tokens = Secrets()
     try:
-        opened_url = with_tokens_opened(url, tokens, partial(quote, safe=""))
+        opened_url = with_tokens_opened(url, tokens, quote_plus)
+        if "x-www-form-urlencoded" in str(parts.get("headers")).lower():
+            parts["body"] = with_tokens_opened(parts.get("body"), tokens, quote_plus)
         parts = with_tokens_opened(parts, tokens)
     except SetupError as error:
         raise CallError(words_of(error), "never", outcome="refused") from None
@@ -93,7 +96,7 @@ def fetch(project: Project, asked: RequestParts, read: ResponseReader, tokens: S
         failure = CallError(words_of(failure), "never")
     # Raised outside `except`, so that the first error, which may hold a secret, is not attached to it.
     # The URL is shown without its password and query, for the same reason.
-    shown = re.sub(r"(?<=//)[^/]*@|[?#].*", "", asked.url, flags=re.DOTALL)[:200]
+    shown = re.sub(r"(?<=//)[^/]*@|[?#].*", "", transport.tokens.hide(asked.url), flags=re.DOTALL)[:200]
     route = say(" (through {0})", transport.proxy.variable) if transport.proxy else ""
     message = say("{0} {1}{2} failed: {3}", asked.method[:20], shown, route, words_of(failure))
     message = rewritten(message, lambda text: printable(transport.hide_in_failure(text)))
@@ -111,15 +114,13 @@ def _exchange(transport: GuardedTransport, asked: RequestParts, read: ResponseRe
         body = _follow(client, transport, _built(client, asked), accept)
     with closing(body):
         response = body.response
+        if body.size <= ANSWER_BYTES:
+            seal_tokens_in(b"".join(body.pieces()), response.url.path, transport.tokens)
         is_error = response.status_code >= 400
         if is_error and response.status_code not in accept:
             raise _failure(asked.method, response, transport.hide_in_failure(body.data()))
         hide = transport.hide_in_failure if is_error else transport.tokens.hide
-        output = read(body, hide)
-        shown = {name: hide(value) for name, value in output.items() if name not in ("status", "file")}
-        if transport.tokens.variables and body.size <= LONGEST_LOGIN and body.is_text():
-            shown = with_tokens_sealed(shown, body.text(), transport.tokens, is_login=transport.has_sent_fields)
-        return output | shown
+        return {name: value if name in ("status", "file") else hide(value) for name, value in read(body, hide).items()}
 
 
 def _explained(error: Exception, method: str, patience: float) -> CallError:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any
+from urllib.parse import parse_qsl
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
@@ -18,21 +19,25 @@ from dsl2graph.errors import CallError
 from dsl2graph.tools.secrets import Secrets
 from dsl2graph.wording import say
 
-LONGEST_LOGIN = 100_000  # bytes, of an answer that may hold a token
-SHORTEST_TOKEN = 8
+SHORTEST_TOKEN = 12
 
-_TOKEN_NAME = re.compile(r"\w*(access|refresh|auth|session)_?token|id_?token|jwt", re.IGNORECASE)
-_SEALED = re.compile(r"sealed~([\w-]+)~([\w-]+)~", re.ASCII)  # which no URL's encoding changes
+_TOKEN_NAME = re.compile(r".*(access|refresh|auth|bearer|session)[-_]?token|id[-_]?token|jwt", re.IGNORECASE)
+_NAME_IN_A_LOGIN = re.compile(r"(?!.*(next|page)).*token|jwt", re.IGNORECASE)
+_LOGIN_PATH = re.compile("auth|token|log[-_]?in|sign[-_]?in", re.IGNORECASE)
+_SEALED = re.compile(r"sealed~([\w-]+)~([\w-]{32,})~", re.ASCII)  # which no URL's encoding changes
 
 
-def with_tokens_sealed(output: Any, answer: str, secrets: Secrets, is_login: bool) -> Any:
-    """The output, with each token in the JSON `answer` sealed. A field called `token` is one only in a login."""
-    with suppress(ValueError, RecursionError):
-        for token in sorted(set(_tokens_in(json.loads(answer), is_login)), key=len, reverse=True):
-            own = Secrets()
-            own.remember(token)
-            output = own.hide(output, _sealed(token, sorted(secrets.variables)))
-    return output
+def seal_tokens_in(answer: bytes, path: str, secrets: Secrets) -> None:
+    """Has `secrets` mask each token in an answer, JSON or a form, with its sealed text. `path` is that of its URL."""
+    if not secrets.variables:
+        return
+    try:
+        data = json.loads(answer)
+    except (ValueError, RecursionError):
+        data = dict(parse_qsl(answer.decode(errors="replace").strip()))
+    with suppress(RecursionError):
+        for token in _tokens_in(data, is_login=bool(_LOGIN_PATH.search(path))):
+            secrets.remember(token, _sealed(token, sorted(secrets.variables)))
 
 
 def with_tokens_opened(data: Any, secrets: Secrets, encode: Callable[[str], str] = str) -> Any:
@@ -46,22 +51,27 @@ def with_tokens_opened(data: Any, secrets: Secrets, encode: Callable[[str], str]
 
     def opened(found: re.Match[str]) -> str:
         variables = found[1].split("-")
+        cipher = _cipher(variables)
         try:
-            token = _cipher(variables).decrypt(urlsafe_b64decode(found[2] + "=="), None).decode()
+            token = cipher.decrypt(urlsafe_b64decode(found[2] + "=="), None).decode()
         except (InvalidTag, ValueError):
             reason = say("a token was fetched with another value of {0}; fetch it again", ", ".join(variables))
             raise CallError(reason, "never", outcome="refused") from None
-        secrets.remember(token)
+        secrets.remember(token, found[0])
+        secrets.variables.update(variables)  # which seal any token that this one fetches
         return encode(token)
 
     return _SEALED.sub(opened, data)
 
 
 def _tokens_in(data: Any, is_login: bool) -> Iterator[str]:
-    """The tokens among an answer's fields, and those of its `data` or the like. One in a list is some record's."""
+    """The tokens among an answer's fields, at any depth. Except in a login, one in a list is some record's data."""
+    if isinstance(data, list) and is_login:
+        for item in data:
+            yield from _tokens_in(item, is_login)
+    names = _NAME_IN_A_LOGIN if is_login else _TOKEN_NAME
     for name, value in data.items() if isinstance(data, dict) else ():
-        is_named_so = _TOKEN_NAME.fullmatch(name) or (is_login and name.lower() == "token")
-        if is_named_so and isinstance(value, str) and len(value) >= SHORTEST_TOKEN:
+        if isinstance(value, str) and len(value) >= SHORTEST_TOKEN and names.fullmatch(name[-100:]):
             yield value
         yield from _tokens_in(value, is_login)
 

@@ -37,10 +37,6 @@ class GuardedTransport(httpx.BaseTransport):
         self._has_renewed = False
         self.has_acted = False  # a write was taken, and redirected to its result
 
-    @property
-    def has_sent_fields(self) -> bool:
-        return self._additions.has_sent_fields
-
     def hide_in_failure(self, data: Any) -> Any:
         """Hides the project's tokens and the proxy's password.
 
