@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from dsl2graph.core import limits
-from dsl2graph.core.values import TYPE_WORDS, TYPES, brief, to_text
+from dsl2graph.core.values import TYPE_WORDS, TYPES, brief, is_long_decimal, to_text
 from dsl2graph.errors import suggest, well_formed, with_hint
 from dsl2graph.templates.export import GROUP_FIELDS, GroupbyPair, needs_export
 from dsl2graph.templates.sizes import allow, joined_lists, size_of
@@ -128,7 +128,9 @@ def _arithmetic(symbol: str, operate: _Binary, on_others: _Binary | None = None)
             if type(result) is int and result.bit_length() <= limits.NUMBER_BITS:  # the usual case, with no call
                 return result
             return _checked_number(result)
-        result = on_others(left, right) if on_others else None
+        # A decimal that stayed text, to keep its digits, must not be repeated or joined as text.
+        is_arithmetic = all(isinstance(each, _NUMBERS) or is_long_decimal(each) for each in (left, right))
+        result = on_others(left, right) if on_others and not is_arithmetic else None
         if result is None:
             hint = _JOIN_HINT if str in (type(left), type(right)) else ""
             raise ExpressionError(say("`{0}` cannot take {1} and {2}", symbol, described(left), described(right)), hint)

@@ -383,13 +383,28 @@ def test_no_way_in_rounds_a_number(serve, capsys):
     path = f"/runs/{run['id']}/questions/{run['questions'][0]['id']}"
     assert served.sam.post(path, content=f'{{"answer": {LONG}}}').status_code == 422
 
+    arguments = f'{{"name": "amounts", "arguments": {{"amount": {LONG}}}}}'
+    call = f'{{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {arguments}}}'
+    headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    assert "more digits" in served.sam.post("/mcp", content=call, headers=headers).text
+
     Path("flow.json").write_text(json.dumps(AMOUNTS))
     Path("inputs.json").write_text(f'{{"amount": {LONG}}}')
+    Path("rows.jsonl").write_text(f'{{"amount": {LONG}}}')
     Path("rows.csv").write_text("id;amount\n1;12.345.678.901.234.567,89\n")
     for command in [
         ["run", "flow.json", "-i", f"amount={LONG}"],
         ["run", "flow.json", "--inputs", "inputs.json"],
         ["batch", "flow.json", "rows.csv", "-o", "out.csv"],
+        ["batch", "flow.json", "rows.jsonl", "-o", "out.csv"],
+        ["run", "flow.json", "-i", "amount=74685475723418.41"],
         ["resume", run["id"], "--answer", LONG],
     ]:
         assert main(command) == 2 and "more digits" in capsys.readouterr().err, command
+
+
+@pytest.mark.parametrize("formula", ["lines[0] * 2", "lines[0] + lines[0]"])
+def test_a_decimal_that_stayed_text_is_not_repeated_or_joined(serve, formula):
+    served = serve([AMOUNTS | {"nodes": [{"id": "a", "value": f"{{{{ {formula} }}}}"}]}])
+    body = f'{{"inputs": {{"amount": 1, "lines": [{LONG}]}}}}'
+    assert "cannot take" in served.sam.post("/workflows/amounts/runs?wait=20", content=body).json()["error"]

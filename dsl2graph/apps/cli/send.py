@@ -13,7 +13,6 @@ from dsl2graph.apps.cli.stores import runner_for, stores_below
 from dsl2graph.core.concurrency import run_sync
 from dsl2graph.core.files import read_text
 from dsl2graph.core.limits import FILE_BYTES
-from dsl2graph.core.values import exact_decimal
 from dsl2graph.errors import InputError
 from dsl2graph.runner import Runner
 from dsl2graph.runs.timers.waker import Waker
@@ -54,10 +53,8 @@ def _refuse_to_guess(options: Namespace, runner: Runner) -> None:
 def _data_of(options: Namespace) -> Any:
     """The JSON of the argument, or of the file that it names with `@`. Raises InputError."""
     text: str = options.data
-    if text.startswith("@"):
-        text = read_text(Path(text[1:]), FILE_BYTES)
     try:
-        return json.loads(text, parse_float=exact_decimal)
+        return json.loads(read_text(Path(text[1:]), FILE_BYTES) if text.startswith("@") else text)
     except (json.JSONDecodeError, RecursionError) as error:
         hint = "if your shell drops the quotes, put it in a file and give @FILE"
         raise InputError(f"DATA is not JSON ({error}); {hint}") from None

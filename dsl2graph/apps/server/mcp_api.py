@@ -70,8 +70,8 @@ class _McpEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         _check_origin(request)
-        await body_of(request, None)  # so that the limits on a body are those of every other route
-        body = await request.body()
+        body = json_text(await body_of(request, None))  # so that it is read, and limited, as on every other route
+        most_bytes = len(body) + len(await request.body())  # its stated length is that of the original
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def receive_again() -> Message:
@@ -88,7 +88,7 @@ class _McpEndpoint:
             on_read_resource=tools.read,
         )
         manager = StreamableHTTPSessionManager(
-            server, json_response=True, stateless=True, max_request_body_size=len(body) + 1
+            server, json_response=True, stateless=True, max_request_body_size=most_bytes
         )
         async with manager.run():
             await manager.handle_request(scope, receive_again, send)

@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 from urllib.parse import quote
 
@@ -95,7 +96,7 @@ def root_of(request: Request) -> str:
 
 async def body_of(request: Request, keys: Collection[str] | None) -> dict[str, Any]:
     """Reads the body as a JSON object with only these keys, or with any if they are None. No body is an empty one."""
-    body = json_in(await request.body())
+    body = json_in(await request.body(), exact_decimal)
     if not isinstance(body, dict):
         raise Problem(400, "the body must be a JSON object")
     if keys is not None:
@@ -103,10 +104,11 @@ async def body_of(request: Request, keys: Collection[str] | None) -> dict[str, A
     return body
 
 
-def json_in(body: bytes) -> Any:
+def json_in(body: bytes, read_decimal: Callable[[str], Any] = float) -> Any:
     """Reads a body as JSON. No body is an empty object. Raises Problem."""
     try:
-        return settled(json.loads(body or b"{}", parse_constant=_not_a_number, parse_float=_finite), limits.NESTING + 2)
+        data = json.loads(body or b"{}", parse_constant=_not_a_number, parse_float=partial(_finite, read_decimal))
+        return settled(data, limits.NESTING + 2)
     except (ValueError, RecursionError) as error:
         cause = str(error) if isinstance(error, Mismatch | json.JSONDecodeError) else "it cannot be read"
         raise Problem(400, f"the body must be JSON, in UTF-8: {cause}") from None
@@ -147,7 +149,7 @@ def _not_a_number(text: str) -> NoReturn:
     raise Mismatch.of("not_finite", text=text)
 
 
-def _finite(text: str) -> float | str:
+def _finite(read: Callable[[str], Any], text: str) -> Any:
     if not math.isfinite(float(text)):
         _not_a_number(text[:20])
-    return exact_decimal(text)
+    return read(text)

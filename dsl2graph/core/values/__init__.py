@@ -12,7 +12,16 @@ from dsl2graph.core.values.data import settled, to_data
 from dsl2graph.core.values.fitting import conform
 from dsl2graph.core.values.mismatch import Misfit, Mismatch, Unfit, ValuePath
 from dsl2graph.core.values.schemas import TYPES, Schema, allows_null, main_type, may_be_left_out
-from dsl2graph.core.values.text import BOOLEAN_WORDS, TYPE_WORDS, brief, exact_decimal, is_rounded, to_number, to_text
+from dsl2graph.core.values.text import (
+    BOOLEAN_WORDS,
+    TYPE_WORDS,
+    brief,
+    exact_decimal,
+    is_long_decimal,
+    is_rounded,
+    to_number,
+    to_text,
+)
 
 __all__ = [
     "BOOLEAN_WORDS",
@@ -27,6 +36,7 @@ __all__ = [
     "brief",
     "conform",
     "exact_decimal",
+    "is_long_decimal",
     "is_rounded",
     "main_type",
     "may_be_left_out",

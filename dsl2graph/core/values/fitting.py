@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
@@ -11,7 +12,7 @@ from dsl2graph.core.values.data import to_data
 from dsl2graph.core.values.keywords import KEYWORD_NAMES, fit_keywords
 from dsl2graph.core.values.mismatch import Misfit, Mismatch, ValuePath
 from dsl2graph.core.values.schemas import TYPES, Schema, allows_null, main_type, walk_fields, walk_items
-from dsl2graph.core.values.text import BOOLEAN_WORDS, exact_decimal, to_number
+from dsl2graph.core.values.text import BOOLEAN_WORDS, exact_decimal, is_long_decimal, to_number
 
 # A value of one of these types needs no more than its type checked. A float does: it may not be finite.
 PLAIN_TYPES = {kind: TYPES[kind] for kind in (str, int, bool)}
@@ -40,7 +41,7 @@ def _fit(value: Any, schema: Schema, path: ValuePath) -> Any:
     try:
         wanted = main_type(schema)
         fitted = fit_type(value, wanted, path) if wanted else value
-        if isinstance(value, str) and wanted in ("integer", "number") and _was_rounded(value):
+        if wanted in ("integer", "number") and is_long_decimal(value):
             raise Mismatch.of("rounded", path)
         if has_keywords:
             fitted = fit_keywords(fitted, schema, path)
@@ -53,10 +54,6 @@ def _fit(value: Any, schema: Schema, path: ValuePath) -> Any:
         if allows_null(schema) and isinstance(value, str) and value.strip() in ("", "null"):  # as people type null
             return _fit(None, schema, path)
         raise
-
-
-def _was_rounded(number: str) -> bool:
-    return isinstance(to_number(number), float) and isinstance(exact_decimal(number.strip()), str)
 
 
 def _fit_fields(given: dict[str, Any], schema: Schema, path: ValuePath) -> dict[str, Any]:
@@ -107,7 +104,7 @@ def fit_type(value: Any, wanted: str, path: ValuePath) -> Any:
         if not math.isfinite(converted):  # NaN would pass every limit that it is tested with
             converted = None
         elif wanted == "integer" and converted.is_integer():
-            converted = int(converted)
+            converted = int(Decimal(repr(converted)))  # so 1e23 gains no digits
     found = TYPES.get(type(converted))
     if found != wanted and (found, wanted) != ("integer", "number"):
         raise Mismatch.of("wrong_type", path, given=value, type=wanted)

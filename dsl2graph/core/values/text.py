@@ -4,6 +4,7 @@ import json
 import math
 import re
 from typing import Any
+from unicodedata import normalize
 
 from dsl2graph.wording import phrase
 
@@ -19,6 +20,8 @@ TYPE_WORDS = {
 }
 BOOLEAN_WORDS = {"true": True, "yes": True, "y": True, "是": True, "false": False, "no": False, "n": False, "否": False}
 _SAFE_LENGTH = 15  # a float keeps so many digits
+_PRINTED_DIGITS = 17
+_FEWEST_PRINTED_DECIMALS = 8
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -59,7 +62,16 @@ def exact_decimal(text: str) -> float | str:
     if len(text) <= _SAFE_LENGTH or not is_rounded(text):
         return number
     digits = _digits(text)
+    if len(digits) < _PRINTED_DIGITS or len(text.partition(".")[2]) < _FEWEST_PRINTED_DECIMALS:  # it was typed
+        return text
     return number if _digits(f"{number:.{min(len(digits), 50) - 1}e}") == digits else text
+
+
+def is_long_decimal(value: Any) -> bool:
+    """Whether it is the text of a decimal that a number would round."""
+    if not isinstance(value, str) or len(value) <= _SAFE_LENGTH or not isinstance(to_number(value), float):
+        return False
+    return isinstance(exact_decimal(normalize("NFKC", value).strip()), str)
 
 
 def _digits(number: str) -> str:

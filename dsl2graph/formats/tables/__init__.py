@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dsl2graph.core.files import ReadingOption, Unreadable, read_bytes
-from dsl2graph.core.values import brief, to_text
+from dsl2graph.core.values import brief, exact_decimal, to_text
 from dsl2graph.core.wanted import check_wanted, write_if_wanted
 from dsl2graph.errors import message_of
 from dsl2graph.formats.child import read_in_child
@@ -147,7 +147,7 @@ def _json_rows(text: str, source: str) -> Iterator[TableRow]:
         if not line.strip():
             continue
         try:
-            cells = json.loads(line)
+            cells = json.loads(line, parse_float=exact_decimal)
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", "it is too deep or too large")
             raise Unreadable(
