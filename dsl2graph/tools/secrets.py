@@ -57,9 +57,15 @@ class Secrets:
             return [self.hide(item) for item in data]
         if not isinstance(data, str):
             return self._masks.get(str(data), data)
-        for value, pattern in _patterns(frozenset(self._masks)):
-            data = pattern.sub(self._masks[value], data)
-        return data
+        return self._masked(data, _patterns(frozenset(self._masks)))
+
+    def _masked(self, text: str, patterns: list[tuple[str, re.Pattern[str]]]) -> str:
+        """Later patterns see only what lies between the masks, which a short value could otherwise spoil."""
+        for index, (value, pattern) in enumerate(patterns):
+            pieces = pattern.split(text)
+            if len(pieces) > 1:
+                return self._masks[value].join(self._masked(each, patterns[index + 1 :]) for each in pieces)
+        return text
 
     @contextmanager
     def hidden_in_logs(self) -> Iterator[None]:

@@ -406,6 +406,15 @@ def test_a_token_that_a_step_fetches_is_used_after_a_pause_and_stored_only_seale
     assert not any(b"t-issued" in each.read_bytes() for each in workspace.glob(".dsl2graph/runs.db*") if each.is_file())
 
 
+def test_a_short_value_from_the_environment_spoils_no_sealed_token(tools_with, site, monkeypatch):
+    monkeypatch.setenv("LANGUAGE", "le")
+    tools = tools_with(ALLOWED + 'params."shop.test" = {key = "${KEY}", lang = "${LANGUAGE}"}')
+    site.pages["/"] = 200, JSON, b'{"access_token": "t-issued-12345"}'
+    sealed = tools.call("http.get", {"url": site.url()}).data["body"]["access_token"]
+    tools.call("http.get", {"url": site.url(), "headers": {"X-Token": sealed}})
+    assert site.seen[1].headers["X-Token"] == "t-issued-12345"
+
+
 def test_a_sealed_token_needs_the_secret_that_fetched_it(with_fields, site, monkeypatch):
     site.pages["/send"] = (
         200,

@@ -13,6 +13,7 @@ runs_api.py, chat_api.py, event_stream.py, views.py      the routes, and what th
 hooks_api.py, hook_senders.py      the route for other systems' events, and how each sender signs
 openapi.py, schemas.py      describe those routes
 client_turns.py, transcripts.py, chores.py      a turn for a client that keeps its own transcript
+chat_apps.py                       what is allowed for once such a client is known to be a chat app
 matching.py, positions.py      which conversation such a client is in, and where
 openai_api.py, openai_wire.py, mcp_api.py      the same workflows, for OpenAI's clients and for MCP's
 responses_api.py, response_input.py      the same chats, in OpenAI's newer format

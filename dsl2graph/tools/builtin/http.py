@@ -77,9 +77,8 @@ def request(
         if files is not None:  # only the upload's own type names its boundary
             given = parts.get("headers") or {}
             parts["headers"] = {name: value for name, value in given.items() if name.lower() != "content-type"}
-        return fetch(
-            project, RequestParts(method.strip().upper(), opened_url, **parts), partial(_output, as_text), tokens
-        )
+        asked = RequestParts(method.strip().upper(), opened_url, **parts)
+        return fetch(project, asked, partial(_output, as_text), tokens)
 
 
 def fetch(project: Project, asked: RequestParts, read: ResponseReader, tokens: Secrets | None = None) -> dict[str, Any]:
