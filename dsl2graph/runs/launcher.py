@@ -176,13 +176,13 @@ class Launcher:
             claimant = self._claimant(session, compiled, request)
             await claimant.refuse_a_repeat()
             await self._finish_those_before(session, turn, finish)
-            found = turn.question_answered(bool(attachments), arrived)
+            found = turn.question_answered(bool(attachments), arrived, is_unread)
             if found:
-                run, question = found
+                run, question, was_seen = found
                 own = await self._compiled_for(session, run.id)
                 with suppress(InputError):  # the question was closed just now, so the message is a turn of its own
                     # The step itself asks again if the message does not fit.
-                    is_early = not turn.was_seen(run, question, is_unread) and not is_a_cancel(checked[MESSAGE])
+                    is_early = not was_seen and not is_a_cancel(checked[MESSAGE])
                     reply = Reply(question, SignedAnswer(checked[MESSAGE], user, arrived), is_early)
                     return await replace(claimant, compiled=own).claim(run.id, reply, None, turn)
             return await claimant.add(NewRun(checked, copies), turn)

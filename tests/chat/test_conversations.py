@@ -157,8 +157,9 @@ def test_a_killed_turns_question_is_shown_before_a_message_answers_it(runner, da
     path.write_text(json.dumps(flow))
     program = PROGRAM + "runner.begin_turn(flow, 'x', 'ana'); os._exit(9)"
     assert ForkedPython("-c", program, database, json.dumps(flow)).wait() == 9
-    assert main(["chat", str(path), "--database", str(database), "--conversation", "ana", "-m", "yes"]) == 3
-    assert capsys.readouterr().out == "Sure?\n"
+    assert main(["chat", str(path), "--database", str(database), "--conversation", "ana", "-m", "yes"]) == 0
+    out, err = capsys.readouterr()
+    assert out == "yes .\n" and "About an earlier message:\nSure?" in err
     assert runner.chat(flow, "no", "ana").reply == "x no."
 
 

@@ -156,7 +156,7 @@ def test_a_budget_that_refuses_the_request_of_a_guessed_tool_changes_no_result(c
     }
     flow = {
         "name": "tools",
-        "settings": {"budget": {"tokens": 50_000}},
+        "settings": {"budget": {"tokens": 140_000}},  # the real request fits, though it has no `max_tokens`
         "nodes": [{"id": "guard", "tool": "guard"}, test],
     }
     assert call(dsl2graph.compile(flow, tools=tools), "invoke", {})["result"] == "<inner>"

@@ -9,7 +9,7 @@ import httpx
 import openai
 import pytest
 
-from dsl2graph.apps.server import matching, openai_wire
+from dsl2graph.apps.server import matching, openai_wire, positions
 from dsl2graph.runs.store import bookmarks, records
 from dsl2graph.runs.store.conversations import Key
 from tests.doubles import World
@@ -280,6 +280,18 @@ def test_a_question_that_has_not_reached_the_client_can_be_cancelled(serve):
     chat("refund")
     answer(served.mia, served.ana.get("/runs?status=waiting").json()[0], True)
     assert "dropped" in chat("/cancel") and chat("bye") == "bye is done"
+
+
+def test_a_question_that_was_asked_twice_takes_only_one_answer(serve, monkeypatch):
+    served = serve([REFUNDS])
+    chat = Chat(served)
+    chat("hi")
+    with monkeypatch.context() as patch:  # the client leaves before the reply
+        patch.setattr(positions.ClientPosition, "advance", lambda *_: asyncio.sleep(0))
+        chat("refund")
+    del chat.messages[-1:]
+    assert chat("refund").endswith("Which order?")
+    assert [chat("42"), chat("thanks")] == ["Refunded 42", "You said thanks"]
 
 
 def test_regenerating_a_question_does_not_answer_it(serve):

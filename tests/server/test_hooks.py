@@ -186,6 +186,15 @@ def test_an_equal_body_that_names_no_event_is_kept_for_staff_and_counts_only_if_
     assert served.sam.post(f"/runs/{held['id']}/resume?wait=20").json()["status"] == "completed" and rings == [1, 1]
 
 
+def test_a_body_that_comes_back_after_another_with_its_id_is_kept_for_staff(serve):
+    served = serve([ECHO], hook("token"))
+    for state in ("open", "open", "closed"):
+        post(served, token({"id": "door", "state": state}))
+    assert not served.sam.get("/runs?status=failed").json()
+    assert post(served, token({"id": "door", "state": "open"})) == "repeated"
+    assert len(served.sam.get("/runs?status=failed").json()) == 1
+
+
 def test_a_body_that_names_its_event_is_known_for_good(serve, monkeypatch):
     served = serve([ECHO], hook("token"))
     assert post(served, token({"eventId": "e1"})) == "taken"

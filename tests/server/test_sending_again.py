@@ -126,7 +126,7 @@ def test_a_question_is_given_again_without_waiting_for_the_work_on_its_answer(se
 
 
 def test_a_message_that_stands_in_line_answers_no_question_that_is_asked_meanwhile(serve, bank, database):
-    steps = [PAY, asking("sure", "Sure?"), say("{{ sure }}")]
+    steps = [when("refund", [PAY, asking("sure", "Sure?")]), say("{{ sure | default('no answer') }}")]
     served = serve([bot(*steps)], tools=[bank.pay], database=database)
 
     async def in_line():
@@ -143,7 +143,7 @@ def test_a_message_that_stands_in_line_answers_no_question_that_is_asked_meanwhi
     third = send(served.ana, "really", "3")
     assert [each.json()["reply"] for each in (first.result(), second.result(), third)] == [
         "Sure?",
-        "Sure?",
+        "no answer",
         "really",
     ]
 

@@ -161,7 +161,7 @@ def test_pictures_follow_the_rules_of_the_workspace(refusal, save):
 def test_a_picture_is_noted_as_read(write, save):
     save("a.png", picture("PNG"))
     sources = []
-    with sources_going_to(sources.append):
+    with sources_going_to(sources.append, Path.cwd()):
         write("html", "![](a.png)")
     assert ("file", "a.png") in [source[:2] for source in sources]
 

@@ -12,7 +12,6 @@ from rich.text import Text
 from dsl2graph.apps.cli.console import aside, say, show
 from dsl2graph.apps.cli.signals import stopping_on_signals
 from dsl2graph.calls.spending.usage import Usage
-from dsl2graph.core.chat import USER
 from dsl2graph.core.events import StepEvent
 from dsl2graph.core.tokens import Token
 from dsl2graph.display.words import label, one_line, time_note
@@ -110,8 +109,7 @@ class TurnTaker:
             before = killed.usage
             run = await killed.adrive(Listeners(on_step=hear))
             self.spent += killed.usage - before
-            if not any(question.to == USER for question in run.questions):  # or else this turn's reply puts it
-                printer.show_earlier(run.reply)
+            printer.show_earlier(run.reply)
 
         async def turn() -> None:
             nonlocal live

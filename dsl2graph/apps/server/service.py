@@ -162,6 +162,9 @@ class Service:
             await live.queue()
 
         async def leave_to_staff() -> None:
+            async with self.store.session() as session:
+                if await session.read(partial(deliveries.is_last_word, hook=hook, data=event.body, name=event.id)):
+                    return
             live = await self._launcher.begin(workflow, inputs)
             await live.close(MAY_BE_REPEAT)
 

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from dsl2graph.core import clock
-from dsl2graph.core.chat import ChatContext
+from dsl2graph.core.chat import USER, ChatContext
 from dsl2graph.core.concurrency import sleep
 from dsl2graph.core.copies import FileCopy
 from dsl2graph.core.dialogue import Dialogue, OpenQuestion, owner_of_memories, turn_end
@@ -62,29 +62,44 @@ class Turn:
     _waiting: dict[str, Run] = field(default_factory=dict)  # the conversation's turns that wait for somebody, by id
     _told: list[str] = field(default_factory=list)  # the ids of its run's questions that were open already
     _lent: list[str] = field(default_factory=list)  # the turns that it has finished, whose replies nobody has seen
+    _passed_over: set[str] = field(default_factory=set)  # the waiting turns whose questions take no more messages
     files: list[FileCopy] = field(default_factory=list)  # those that are remembered; held, so that they last
 
     @property
     def context(self) -> ChatContext:
         return self._dialogue.context(self.longest_history)
 
-    def question_answered(self, has_attachments: bool, arrived: float) -> tuple[Run, Question] | None:
-        """The question that the user's message is for, with its run. Raises InputError."""
-        answered = self._dialogue.question_answered(has_attachments, arrived)
+    def question_answered(
+        self, has_attachments: bool, arrived: float, is_unread: IsUnread | None
+    ) -> tuple[Run, Question, bool] | None:
+        """The question that the user's message is for, with its run, and whether they have seen it. Raises InputError.
+
+        An unseen one that a late reply asks is to be put to them now. Any other is left for their next message.
+        """
+        questions = []
+        unseen = set()
+        for each in self._dialogue.questions:
+            run = self._waiting[each.turn]
+            asking = _asking_exchange(run)
+            has_tried = any(own.id == each.id and own.error for own in run.questions)
+            was_given = asking.number < self._first_unseen and run.id not in self._lent
+            if not has_tried and (not was_given or (is_unread and is_unread(asking))):
+                unseen.add(each.id)
+            if run.id not in self._passed_over and (each.id not in unseen or asking.message is None):
+                questions.append(each)
+        answered = replace(self._dialogue, questions=questions).question_answered(has_attachments, arrived)
         if not answered:
             return None
         run = self._waiting[answered.turn]
-        return run, next(each for each in run.questions if each.id == answered.id)
+        return run, next(each for each in run.questions if each.id == answered.id), answered.id not in unseen
 
-    def was_seen(self, run: Run, question: Question, is_unread: IsUnread | None) -> bool:
-        """Whether the user had been shown the question when they wrote this turn's message."""
-        if question.error:  # they have tried to answer it
-            return True
-        *earlier, asking = run.exchanges
-        while earlier and asking.message is None and earlier[-1].reply == asking.reply:  # a late reply has repeated it
-            asking = earlier.pop()
-        was_given = asking.number < self._first_unseen and run.id not in self._lent
-        return was_given and not (is_unread and is_unread(asking))
+    def _was_passed_over(self, store: Connection, run: Run) -> bool:
+        """Whether a later turn has asked the user something and been answered, so that they have moved on."""
+        if not any(question.to == USER for question in run.questions):
+            return False
+        since = conversations.exchanges_between(store, self.key, _asking_exchange(run).number, self.number)
+        spoken_to = [each.run for each in since if each.message is not None and each.run != run.id]
+        return len(set(spoken_to)) < len(spoken_to)
 
     def unfinished_before(self, store: Connection) -> list[Run]:
         """The turns to finish before this one begins, in order. Any that says `running` has lost its process."""
@@ -148,6 +163,7 @@ class Turn:
         waiting = records.runs_in(store, self.key.id, ["waiting"])
         waiting.sort(key=lambda run: run.exchanges[-1].number, reverse=True)
         self._waiting = {run.id: run for run in waiting}
+        self._passed_over = {run.id for run in waiting if self._was_passed_over(store, run)}
         self.files = conversations.remembered_files(store, self.key)
         exchanges = conversations.in_order(self._latest_completed(store), waiting)
         self._dialogue = Dialogue(
@@ -168,6 +184,14 @@ class Turn:
             if len(completed) < wanted or len(with_messages) >= self.longest_history:
                 return completed
             wanted *= 2
+
+
+def _asking_exchange(run: Run) -> Exchange:
+    """The exchange whose reply first put a waiting turn's question. Late replies may have repeated it."""
+    *earlier, asking = run.exchanges
+    while earlier and asking.message is None and earlier[-1].reply == asking.reply:
+        asking = earlier.pop()
+    return asking
 
 
 def _was_left_unfinished(store: Connection, run: Run) -> bool:

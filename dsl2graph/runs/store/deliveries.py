@@ -61,7 +61,25 @@ def note_start(connection: Connection, hook: str, data: Any, name: str | None, n
     """Records a delivery that starts a run in this transaction, and says whether it is new."""
     connection.lock_until_commit(_LOCK)
     content = Content(hook, "", data)
-    return bool(_note(connection, content, name, _fingerprint(content, name), now))  # an address that no step has
+    return bool(_note(connection, content, name, _address_of_start(content, name), now))
+
+
+def is_last_word(connection: Connection, hook: str, data: Any, name: str | None) -> bool:
+    """Whether a repeated body has an `id`, and is the latest that has started a run for that id."""
+    content = Content(hook, "", data)
+    sql = "SELECT id FROM dsl2graph_deliveries WHERE address = ? ORDER BY number DESC LIMIT 1"
+    rows = connection.query(sql, _address_of_start(content, name))
+    return _id_in(data) is not None and any(each.startswith(_fingerprint(content, name)) for (each,) in rows)
+
+
+def _address_of_start(content: Content, name: str | None) -> str:
+    """An address that no step has. Bodies with one `id` share it."""
+    subject = _id_in(content.data)
+    return _fingerprint(content if subject is None else content._replace(data=[subject]), name)
+
+
+def _id_in(data: Any) -> Any:
+    return data.get("id") if isinstance(data, dict) else None
 
 
 def _note(connection: Connection, content: Content, name: str | None, address: str, arrived: float) -> str | None:
