@@ -5,7 +5,7 @@ from typing import Any
 
 from dsl2graph.core.files import read_text
 from dsl2graph.core.limits import FILE_BYTES
-from dsl2graph.core.values import Schema, exact_decimal, main_type
+from dsl2graph.core.values import Schema, is_long_decimal, main_type
 from dsl2graph.errors import InputError
 from dsl2graph.language.document import FatalProblem, Node, from_text
 from dsl2graph.language.keys import as_written
@@ -42,6 +42,6 @@ def as_declared(value: Any, schema: Schema) -> Any:
         return {key: as_declared(item, schema.get("properties", {}).get(key, {})) for key, item in value.items()}
     if isinstance(value, list):
         return [as_declared(item, schema.get("items", {})) for item in value]
-    if isinstance(value, float) and isinstance(exact_decimal(str(as_written(value))), str):
+    if isinstance(value, float) and is_long_decimal(as_written(value)):
         return as_written(value)  # which a field for a number refuses
     return as_written(value) if main_type(schema) == "string" else value

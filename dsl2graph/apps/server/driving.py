@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextvars import Context
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from dsl2graph.apps.server.followers import Followers
 from dsl2graph.calls.spending.usage import Usage
@@ -17,6 +17,8 @@ from dsl2graph.runs.live import LiveRun
 from dsl2graph.runs.options import Listeners
 from dsl2graph.runs.run import Run
 from dsl2graph.runs.supervisor import Job, Supervisor
+
+T = TypeVar("T")
 
 _log = logging.getLogger("dsl2graph")
 
@@ -50,6 +52,11 @@ class Driving:
         self.by_run[live.run.id] = Driven(live, task)
         self.followers.notify(live.run.id)
         return task
+
+    async def apart_from_request(self, job: Job[T]) -> T:
+        """Does a job and gives its result. It goes on whatever becomes of the request that awaits it."""
+        result: T = await asyncio.shield(asyncio.wrap_future(self.supervisor.start(job)))
+        return result
 
     async def finish(self, seconds: float) -> None:
         """Lets the runs end. Those that outlast the time are stopped, for another server to take."""

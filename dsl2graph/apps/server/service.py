@@ -170,12 +170,12 @@ class Service:
 
         try:
             if self._refusal_of(sender):
-                await asyncio.shield(asyncio.wrap_future(self._driving.supervisor.start(leave_to_a_waker)))
+                await self._driving.apart_from_request(leave_to_a_waker)
             else:
                 await self.launch(sender, begin)
         except Refused:
             if event.may_recur:
-                await asyncio.shield(asyncio.wrap_future(self._driving.supervisor.start(leave_to_staff)))
+                await self._driving.apart_from_request(leave_to_staff)
             return False
         except Unfit as unfit:
             raise Problem.unfit(unfit.mismatch, "inputs") from None
@@ -342,7 +342,7 @@ class Service:
             self._driving.drive(live, on_token).add_done_callback(lambda _: self._runs.subtract([user.name]))
             return live.snapshot()
 
-        return await asyncio.shield(asyncio.wrap_future(self._driving.supervisor.start(begin_and_drive)))
+        return await self._driving.apart_from_request(begin_and_drive)
 
     def _refusal_of(self, user: User) -> Problem | None:
         """Why no run of the user's can begin here just now, if none can."""

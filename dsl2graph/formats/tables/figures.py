@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Literal
 
-from dsl2graph.core.values import exact_decimal, to_number
+from dsl2graph.core.values import is_long_decimal, to_number
 from dsl2graph.formats.tables.rows import TableRow
 
 Mark = Literal["point", "comma"]  # what comes before the decimals
@@ -46,7 +46,7 @@ def unrounded(number: int | float, text: str) -> int | float | str:
     if isinstance(number, int):
         return number
     spelt = re.sub(r"[,.'’\s](?=.*[,.])|['’\s]", "", text).replace(",", ".")  # only the last mark is the decimal one
-    return spelt if isinstance(exact_decimal(spelt), str) else number
+    return spelt if is_long_decimal(spelt) else number
 
 
 def amounts_in(cell: Any) -> list[int | float]:
