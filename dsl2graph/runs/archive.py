@@ -19,7 +19,7 @@ from dsl2graph.runs.kept_files import fetch_file
 from dsl2graph.runs.reading import POLL_SECONDS, as_it_is, current_run, mark_killed, setup_of, wait_a_moment, whole_run
 from dsl2graph.runs.run import Run, Status
 from dsl2graph.runs.setup import Setup
-from dsl2graph.runs.store import Store, batches, conversations, records
+from dsl2graph.runs.store import Store, batches, conversations, listings, records
 from dsl2graph.runs.store.connections import Connection
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class Archive:
         async with self.store.session() as session:
             await mark_killed(session)
             runs = await session.read(
-                lambda store: records.newest_first(store, status, workflow, limit, before, days=days)
+                lambda store: listings.newest_first(store, status, workflow, limit, before, days=days)
             )
         return [as_it_is(self.with_details(run), session) for run in runs]
 
@@ -83,7 +83,7 @@ class Archive:
             return 0
         async with self.store.session() as session:
             await mark_killed(session)
-            return await session.read(lambda store: records.count(store, status, workflow, days))
+            return await session.read(lambda store: listings.count(store, status, workflow, days))
 
     async def cancel(self, run_id: str) -> Run:
         """Ends a run for good, and stops it wherever it is under way."""

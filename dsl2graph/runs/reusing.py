@@ -13,7 +13,7 @@ from dsl2graph.runs.accounts import records_in
 from dsl2graph.runs.reading import mark_killed
 from dsl2graph.runs.run import Run
 from dsl2graph.runs.setup import Setup
-from dsl2graph.runs.store import records
+from dsl2graph.runs.store import listings, records
 from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.files import references_of, stored_copy
 from dsl2graph.runs.store.parts import CHUNK, INPUTS, RESULT, SETUP, data_in
@@ -39,7 +39,7 @@ async def legacy_of(session: Session, name: str, flow: Flow) -> Legacy:
 
 
 def _legacy(store: Connection, name: str, flow: Flow) -> Legacy:
-    runs = records.newest_first(store, None, flow.id, 1, None) if name == LAST else [records.run_named(store, name)]
+    runs = listings.newest_first(store, None, flow.id, 1, None) if name == LAST else [records.run_named(store, name)]
     if not runs:
         raise InputError(f"there is no run of `{flow.id}` to reuse in {store.name}")
     run_id = runs[0].id

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dsl2graph.runs.setup import Setup
-from dsl2graph.runs.store import Store, records
+from dsl2graph.runs.store import Store, listings, records
 from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.parts import SETUP
 
@@ -21,12 +21,12 @@ async def workflow_ids_of(file: Path, store: Store, home: Path | None) -> list[s
         return path is not None and path.resolve() == file.resolve()
 
     def was_its_id(connection: Connection, workflow_id: str) -> bool:
-        latest = records.newest_first(connection, None, workflow_id, RUNS_LOOKED_AT, None)
-        waiting = records.newest_first(connection, "waiting", workflow_id, RUNS_LOOKED_AT, None)
+        latest = listings.newest_first(connection, None, workflow_id, RUNS_LOOKED_AT, None)
+        waiting = listings.newest_first(connection, "waiting", workflow_id, RUNS_LOOKED_AT, None)
         return any(is_of_the_file(connection, run.id) for run in [*latest, *waiting])
 
     def find(connection: Connection) -> list[str]:
-        return [each for each in records.workflow_ids(connection) if was_its_id(connection, each)]
+        return [each for each in listings.workflow_ids(connection) if was_its_id(connection, each)]
 
     async with store.session() as session:
         return await session.read(find)

@@ -24,7 +24,7 @@ from dsl2graph.display.words import one_line
 from dsl2graph.errors import InputError, listed
 from dsl2graph.runs.options import limits_of
 from dsl2graph.runs.run import Run, Status
-from dsl2graph.runs.store import records
+from dsl2graph.runs.store import listings, records
 from dsl2graph.runs.store.chunks import CHUNKED
 from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.parts import CHUNK, INPUTS, data_in
@@ -64,7 +64,7 @@ async def runs(request: Request) -> Response:
     days = days_of(request)
 
     def page(store: Connection) -> list[dict[str, Any]]:
-        found = records.newest_first(store, status, query.get("workflow"), limit, before, owner, days)
+        found = listings.newest_first(store, status, query.get("workflow"), limit, before, owner, days)
         return [summary_view(run, user) | {"about": _about(store, run), "why": _why(run, user)} for run in found]
 
     async with service.store.session() as session:
@@ -96,7 +96,7 @@ async def questions(request: Request) -> Response:
     limit = limit_of(request, usual=LONGEST_PAGE)
     recipients = user.recipients if user.name else None
     async with service_of(request).store.session() as session:
-        asking = await session.read(partial(records.asking, recipients=recipients, most=limit))
+        asking = await session.read(partial(listings.asking, recipients=recipients, most=limit))
     found = [
         question_view(run, question, user) | {"run": run.id, "workflow": run.workflow, "user": run.user}
         for run in asking

@@ -6,6 +6,7 @@ committer.py    its one writer, which commits for many runs at once and outlasts
 patience.py     which work waits for that, where a request would be refused
 schema.py       the tables, and `upgrades/` the way to them from each earlier format
 records.py      the statements about runs; waits, deliveries, alerts and what spans runs each have a file too
+listings.py     the statements that list and count runs
 tallies.py      the statements that add runs up, for the overview
 parts.py        a run's contents on their way to the store; `chunks.py` stores repeated content once
 saver.py        LangGraph's checkpoints, as parts

@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple
 from dsl2graph.calls.spending.usage import Cost, Usage
 from dsl2graph.core import clock
 from dsl2graph.core.copies import FileCopy
-from dsl2graph.core.days import Days
 from dsl2graph.errors import InputError
 from dsl2graph.failures import KILLED, Failure
 from dsl2graph.runs.run import DRY_WORK, Closing, Deed, Exchange, Question, Receiver, Run, Terms, Timer
@@ -27,7 +26,6 @@ ROW_WORK = "row "  # starts the id of a piece of work that is a batch's row
 TRIAL_WORK = "trial "  # begins what a dry batch's row comes from, which no real run can join
 TUNING_WORK = f"{TRIAL_WORK}of a tuning "  # likewise, where the batch measures a candidate
 
-NO_LIMIT = 2**62  # a LIMIT that both databases take
 LARGEST_COUNT = 2**63 - 1  # that a column holds
 
 Changes = dict[tuple[str, str, str], bytes | FileCopy | None]  # by owner, kind and name; None deletes the part
@@ -69,15 +67,6 @@ def stamps_of(connection: Connection, run_ids: Sequence[str], kind: str) -> dict
         rows = connection.query(f"{sql} WHERE id IN ({marks_for(some)})", kind, *some)
         found |= {run_id: (version, size) for run_id, version, size in rows}
     return found
-
-
-def asking(connection: Connection, recipients: Sequence[str] | None, most: int) -> list[Run]:
-    """The runs that have a question for one of these, or for anybody, the newest first. See `waits.py`."""
-    wanted = "SELECT run FROM dsl2graph_waits WHERE recipient IS NOT NULL"
-    if recipients:
-        wanted += f" AND recipient IN ({marks_for(recipients)})"
-    sql = f"SELECT {_COLUMNS} FROM dsl2graph_runs WHERE id IN ({wanted}) ORDER BY started DESC LIMIT ?"
-    return [_run(*row) for row in connection.query(sql, *(recipients or ()), most)]
 
 
 def claim(connection: Connection, run: Run, session: str) -> bool:
@@ -268,43 +257,14 @@ def run_named(connection: Connection, run_id: str) -> Run:
     return _run(*rows[0])
 
 
+def runs_where(connection: Connection, clause: str, *values: Any) -> list[Run]:
+    """The runs that an SQL condition picks, without their details. An order and a limit may follow it."""
+    return [_run(*row) for row in connection.query(f"SELECT {_COLUMNS} FROM dsl2graph_runs WHERE {clause}", *values)]
+
+
 def runs_in(connection: Connection, collection: str, statuses: Sequence[str]) -> list[Run]:
     """The runs of a conversation or a batch that have one of these statuses."""
-    sql = f"SELECT {_COLUMNS} FROM dsl2graph_runs WHERE collection = ? AND status IN ({marks_for(statuses)})"
-    return [_run(*row) for row in connection.query(sql, collection, *statuses)]
-
-
-def newest_first(
-    connection: Connection,
-    status: str | None,
-    workflow: str | None,
-    limit: int | None,
-    before: Run | str | None,
-    user: str | None = None,
-    days: Days | None = None,
-) -> list[Run]:
-    """A page of the runs that match, starting after the run `before`. A filter that is None matches every run."""
-    where, values = _listed(status, workflow, days)
-    if user is not None:
-        where += " AND user_name = ?"
-        values.append(user_text(user))
-    if before is not None:
-        last = before if isinstance(before, Run) else run_named(connection, before)
-        where += " AND (started, id) < (?, ?)"
-        values += [last.started, last.id]
-    sql = f"SELECT {_COLUMNS} FROM dsl2graph_runs WHERE {where} ORDER BY started DESC, id DESC LIMIT ?"
-    most = NO_LIMIT if limit is None else min(limit, NO_LIMIT)
-    return [_run(*row) for row in connection.query(sql, *values, most)]
-
-
-def workflow_ids(connection: Connection) -> list[str]:
-    """The ids of the workflows that have a run."""
-    return sorted(json.loads(each) for (each,) in connection.query("SELECT DISTINCT workflow FROM dsl2graph_runs"))
-
-
-def count(connection: Connection, status: str | None, workflow: str | None, days: Days | None = None) -> int:
-    where, values = _listed(status, workflow, days)
-    return int(connection.query(f"SELECT count(*) FROM dsl2graph_runs WHERE {where}", *values)[0][0])
+    return runs_where(connection, f"collection = ? AND status IN ({marks_for(statuses)})", collection, *statuses)
 
 
 def delete(connection: Connection, run_id: str, on_delete: OnDelete) -> bool:
@@ -411,28 +371,6 @@ def _drop_ended_works(connection: Connection, works: Collection[str]) -> None:
 def _drop_checkpoints(connection: Connection, run_id: str) -> None:
     """Removes what only a resume needs. The history holds all that it could tell."""
     connection.query("DELETE FROM dsl2graph_parts WHERE owner = ? AND kind IN (?, ?, ?)", run_id, *RESUME_KINDS)
-
-
-def matching(status: str | None, workflow: str | None, days: Days | None) -> tuple[str, list[Any]]:
-    """The condition for runs of this status, workflow and days, with its values. Raises InputError."""
-    for name, value in {"status": status, "workflow": workflow}.items():
-        if not isinstance(value, str | None):
-            raise InputError(f"`{name}` must be text, not {type(value).__name__}")
-    wanted = {}  # by column
-    if status is not None:
-        wanted["status"] = status
-    if workflow is not None:
-        wanted["workflow"] = json.dumps(workflow)
-    condition = " AND ".join(f"{column} = ?" for column in wanted) or "1 = 1"
-    if days and days.has_an_end:
-        return f"{condition} AND started >= ? AND started < ?", [*wanted.values(), *days.span]
-    return condition, list(wanted.values())
-
-
-def _listed(status: str | None, workflow: str | None, days: Days | None) -> tuple[str, list[Any]]:
-    """As `matching`, without the trials of a tuning, which would drown the other runs."""
-    where, values = matching(status, workflow, days)
-    return f"{where} AND (work IS NULL OR work NOT LIKE ?)", [*values, f"{DRY_WORK}{TUNING_WORK}%"]
 
 
 def questions_in(summary: str) -> list[Question]:

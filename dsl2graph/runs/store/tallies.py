@@ -7,7 +7,7 @@ from datetime import date
 
 from dsl2graph.core import clock
 from dsl2graph.core.days import Days
-from dsl2graph.runs.store import records
+from dsl2graph.runs.store import listings, records
 from dsl2graph.runs.store.connections import Connection
 
 _SECONDS = "CASE WHEN status = 'completed' THEN updated - started END"
@@ -84,7 +84,7 @@ def findings(connection: Connection, days: Days, workflow: str | None) -> dict[s
 
 
 def _add_day(connection: Connection, day: Days, workflow: str | None, found: Found) -> None:
-    where, values = records.matching(None, workflow, day)
+    where, values = listings.matching(None, workflow, day)
     sql = f"SELECT workflow, {_SUMS} FROM dsl2graph_runs WHERE {where} GROUP BY workflow"
     for name, *sums in connection.query(sql, *values):
         found[name].by_day[day.since].add(Tally(*(each or 0 for each in sums)))
@@ -94,7 +94,7 @@ def _add_unanswered_requests(
     connection: Connection, status: str, days: Days, workflow: str | None, found: Found
 ) -> None:
     """Adds the cost of the requests that were in flight when runs stopped, as each run's own usage does."""
-    where, values = records.matching(status, workflow, days)
+    where, values = listings.matching(status, workflow, days)
     sql = f"SELECT workflow, started, usd, estimates FROM dsl2graph_runs WHERE {where} AND estimates IS NOT NULL"
     for name, started, usd, estimates in connection.query(f"{sql} AND usd IS NOT NULL AND {_IS_REAL}", *values):
         in_flight = records.in_flight_in(estimates)
@@ -103,7 +103,7 @@ def _add_unanswered_requests(
 
 
 def _add_failures(connection: Connection, days: Days, workflow: str | None, found: Found) -> None:
-    where, values = records.matching("failed", workflow, days)
+    where, values = listings.matching("failed", workflow, days)
     sql = f"SELECT workflow, failure, count(*) FROM dsl2graph_runs WHERE {where} AND failure_kind IS NOT NULL"
     for name, failure, count in connection.query(f"{sql} GROUP BY workflow, failure", *values):
         found[name].failures[failure] = count
