@@ -169,6 +169,8 @@ async def _run_member(number: int, frame: Frame) -> State:
         state = await member.program.run(member.frame, member.start, inline=_needs_no_subgraph(member.program, frame))
     except StepError as error:  # the frames have the failure, and the block raises the one that counts
         raise Stopped(error.failure) from error
+    except GraphInterrupt as pause:  # which is held until all members stop, and need not hold this one's whole graph
+        raise pause.with_traceback(None) from None
     return {f"{DONE}{number}": state}
 
 

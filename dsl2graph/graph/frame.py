@@ -43,15 +43,13 @@ Mailbox = Callable[[ReceivePause, CallId, Stop], Work[tuple[Any] | None]]
 class OpenPasses:
     """The passes of one loop that had stopped at questions. Only one with a new answer has anything to do."""
 
-    questions: dict[int, list[str]] = field(default_factory=dict)  # the ids of those that are still open, by pass
+    # Those that are still open, by pass. They have no values, since the driver knows them by their ids.
+    questions: dict[int, list[Interrupt]] = field(default_factory=dict)
     answered: set[int] = field(default_factory=set)
 
     def idle(self) -> dict[int, list[Interrupt]]:
-        """What each of the others would raise again. The driver knows the questions by their ids."""
-        waiting = self.questions.items()
-        return {
-            index: [Interrupt(None, id=each) for each in ids] for index, ids in waiting if index not in self.answered
-        }
+        """What each of the others would raise again."""
+        return {index: asked for index, asked in self.questions.items() if index not in self.answered}
 
 
 @dataclass(frozen=True, slots=True)

@@ -106,12 +106,15 @@ class _ConcurrentLoop:
         """The members for these indexes. `idle` has the questions of the passes that would only ask them again."""
         members = []
         for index in indexes:
+            if index in idle:
+                members.append(Member(self.program, frame, {}, waits_for=idle[index]))
+                continue
             ahead_of_turn = frame.ahead_of_turn or (self.step.overlapped and index > 0)
             own_frame = replace(frame, member=index, ahead_of_turn=ahead_of_turn, overlaps={})
             start: State = {INDEX: index}
             if self.step.fresh:
                 start[HIDDEN] = list(self.step.fresh)
-            members.append(Member(self.program, own_frame, start, waits_for=idle.get(index, ())))
+            members.append(Member(self.program, own_frame, start))
         return members
 
 

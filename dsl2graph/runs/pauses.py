@@ -90,5 +90,5 @@ def open_passes(run: Run, history: list[StepEvent], due: Collection[str]) -> dic
             if pause_id in ended:
                 loop.answered.add(hop.pass_index)
             else:
-                loop.questions.setdefault(hop.pass_index, []).append(pause_id)
+                loop.questions.setdefault(hop.pass_index, []).append(Interrupt(None, id=pause_id))
     return dict(loops)

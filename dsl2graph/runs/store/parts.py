@@ -13,6 +13,7 @@ checkpoint, writes, ...       what a resume needs; see `saver.py`
 
 import json
 import threading
+from collections import defaultdict
 from functools import partial
 from typing import Any
 
@@ -44,8 +45,9 @@ class Parts:
         self.lock = threading.RLock()  # held by whoever changes the run's parts, or sends them off
         self._run_id = run_id
         self._changes = Changes()
-        # The stored parts that may yet be dropped, by kind and name.
-        self._in_store = {(kind, name) for kind, named in stored.items() for name in named if kind not in RECORD_KINDS}
+        # The names of the stored parts that may yet be dropped, by kind.
+        droppable = {kind: set(named) for kind, named in stored.items() if kind not in RECORD_KINDS}
+        self._in_store = defaultdict(set, droppable)
         self._packer = Packer(stored.get(CHUNK, {}))
 
     def __len__(self) -> int:
@@ -74,8 +76,8 @@ class Parts:
 
     def drop(self, kind: str, name: str) -> None:
         """Deletes a part from the store, or only forgets it if it has not been sent there."""
-        if (kind, name) in self._in_store:
-            self._in_store.remove((kind, name))
+        if name in self._in_store[kind]:
+            self._in_store[kind].remove(name)
             self._changes[self._run_id, kind, name] = None
         else:
             self._changes.pop((self._run_id, kind, name), None)
@@ -86,7 +88,7 @@ class Parts:
         self._changes = {}
         for (_, kind, name), content in changes.items():
             if content and kind not in RECORD_KINDS:
-                self._in_store.add((kind, name))
+                self._in_store[kind].add(name)
         return changes
 
 

@@ -5,12 +5,12 @@ A run never goes back in time, so it keeps far less than LangGraph's own would:
     checkpoint    only the latest of each graph
     writes        what each task wrote, from which the graph's state is replayed
 
-Once a task's result is there, its subgraphs are of no use, and go.
+Once a task's result is there, its subgraphs are of no use, and go. An interrupt is kept only by the task that raised it,
+and not again by each block around that.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
 
@@ -31,15 +31,6 @@ from dsl2graph.runs.store.records import CHECKPOINT, WRITES, WRITTEN_CHUNK, Stor
 SERIALIZER = ExactSerializer(JsonPlusSerializer(allowed_msgpack_modules=None))  # which imports nothing that data names
 
 
-@dataclass(slots=True)
-class _SavedGraph:
-    """What is kept of the run's graph, or of one run of a subgraph."""
-
-    name: str  # a hash of its namespace, which grows too long for an index as blocks nest
-    checkpoint: bytes | None = None
-    writes: dict[str, dict[str, bytes]] = field(default_factory=dict)  # by the id of the checkpoint, and of the task
-
-
 class RunSaver(InstantSaver):
     """The checkpointer of one live run, which starts from what the run has stored."""
 
@@ -51,29 +42,30 @@ class RunSaver(InstantSaver):
         self._parts = parts
         self._chunks = dict(stored.get(WRITTEN_CHUNK, {}))
         self._packer = Packer(self._chunks)
-        self._graphs = {name: _SavedGraph(name, content) for name, content in stored.get(CHECKPOINT, {}).items()}
+        self._checkpoints = dict(stored.get(CHECKPOINT, {}))  # by graph: the run's own, or one run of a subgraph
+        # By graph, and then by the part's name, which has the ids of the graph, its checkpoint and the task.
+        self._writes: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
         for name, content in stored.get(WRITES, {}).items():
-            graph_name, checkpoint_id, task_id = name.split(" ", 2)
-            graph = self._graphs.setdefault(graph_name, _SavedGraph(graph_name))
-            tasks = graph.writes.setdefault(checkpoint_id, {})
-            tasks[task_id] = content
+            graph, _, _ = name.partition(" ")
+            self._writes[graph][name] = content
         self._subgraphs: defaultdict[str, set[str]] = defaultdict(set)  # by the task that runs them
+        self._kept_interrupts: set[str] = set()  # the ids of those that this process has kept
 
     @property
     def is_empty(self) -> bool:
         """Whether the run has no checkpoint yet."""
-        return not any(graph.checkpoint for graph in self._graphs.values())
+        return not self._checkpoints
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         with self._parts.lock:
             graph = self._graph(config)
-            if not graph.checkpoint:
+            if graph not in self._checkpoints:
                 return None
-            checkpoint, metadata, parent_id = self._loaded(graph.checkpoint)
+            checkpoint, metadata, parent_id = self._loaded(self._checkpoints[graph])
             if config["configurable"].get("checkpoint_id") not in (None, checkpoint["id"]):
                 return None
             parent = _config_of(config, parent_id) if parent_id else None
-            writes = self._writes_at(graph, checkpoint["id"])
+            writes = self._writes_in(graph, lambda checkpoint_id: checkpoint_id == checkpoint["id"])
             return CheckpointTuple(_config_of(config, checkpoint["id"]), checkpoint, metadata, parent, writes)
 
     def list(self, config: RunnableConfig | None, **_: Any) -> Iterator[CheckpointTuple]:
@@ -85,11 +77,10 @@ class RunSaver(InstantSaver):
         """All that a graph's tasks wrote before its latest checkpoint, in order."""
         with self._parts.lock:
             graph = self._graph(config)
-            if not graph.checkpoint:
+            if graph not in self._checkpoints:
                 return []
-            latest, _, _ = self._loaded(graph.checkpoint)
-            earlier_ids = sorted(each for each in graph.writes if each < latest["id"])
-            return [write for each in earlier_ids for write in self._writes_at(graph, each)]
+            latest, _, _ = self._loaded(self._checkpoints[graph])
+            return self._writes_in(graph, lambda checkpoint_id: checkpoint_id < latest["id"])
 
     def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, *_: Any
@@ -104,8 +95,8 @@ class RunSaver(InstantSaver):
         content = compressed(_dumped([checkpoint, metadata, parent_id]), above=LARGE)  # the next will replace it
         with self._parts.lock:
             graph = self._graph(config)
-            graph.checkpoint = content
-            self._parts.put(CHECKPOINT, graph.name, content)
+            self._checkpoints[graph] = content
+            self._parts.put(CHECKPOINT, graph, content)
         return _config_of(config, checkpoint["id"])
 
     def put_values(self, config: RunnableConfig, values: Mapping[str, Any]) -> None:
@@ -115,20 +106,10 @@ class RunSaver(InstantSaver):
 
     def put_writes(self, config: RunnableConfig, writes: Sequence[Any], task_id: str, task_path: str = "") -> None:
         """Adds to what one task has written. Once it has a result, its subgraphs go."""
-        checkpoint_id = config["configurable"]["checkpoint_id"]
         with self._parts.lock:
-            graph = self._graph(config)
-            tasks = graph.writes.setdefault(checkpoint_id, {})
-            kept = self._merged(tasks.get(task_id), writes)
-            numbered = [[index, name, value] for index, (name, value) in kept.items()]
-            content = self._packer.packed(_dumped([task_path, numbered]), self._keep_chunk)
-            if content != tasks.get(task_id):  # a task that is still waiting says so again on each resume
-                tasks[task_id] = content
-                self._parts.put(WRITES, f"{graph.name} {checkpoint_id} {task_id}", content)
-            has_result = any(index >= 0 for index in kept)
-            if has_result:
-                for name in self._subgraphs.pop(task_id, ()):
-                    self._drop(self._graphs.pop(name))
+            own_writes = self._own(writes, task_id)
+            if own_writes:
+                self._add_writes(config, own_writes, task_id, task_path)
         if any(name == LOOKUPS and value for name, value in writes):
             self._on_lookup()
         for name, value in writes:
@@ -141,6 +122,32 @@ class RunSaver(InstantSaver):
         A run never forks, so versions need no random part.
         """
         return f"{int(current or 0) + 1:09}"
+
+    def _own(self, writes: Sequence[Any], task_id: str) -> Sequence[Any]:
+        """A task's writes, less the interrupts that it only passes on. Of its own, it has one at a time."""
+        own = []
+        for channel, value in writes:
+            if channel != INTERRUPT:
+                own.append((channel, value))
+            elif task_id not in self._subgraphs or value[0].id not in self._kept_interrupts:
+                self._kept_interrupts.add(value[0].id)
+                own.append((channel, value[:1]))
+        return own
+
+    def _add_writes(self, config: RunnableConfig, writes: Sequence[Any], task_id: str, task_path: str) -> None:
+        graph = self._graph(config)
+        name = f"{graph} {config['configurable']['checkpoint_id']} {task_id}"
+        earlier = self._writes[graph].get(name)
+        kept = self._merged(earlier, writes)
+        numbered = [[index, channel, value] for index, (channel, value) in kept.items()]
+        content = self._packer.packed(_dumped([task_path, numbered]), self._keep_chunk)
+        if content != earlier:  # a task that is still waiting says so again on each resume
+            self._writes[graph][name] = content
+            self._parts.put(WRITES, name, content)
+        has_result = any(index >= 0 for index in kept)
+        if has_result:
+            for subgraph in self._subgraphs.pop(task_id, ()):
+                self._drop(subgraph)
 
     def _merged(self, stored: bytes | None, writes: Sequence[Any]) -> dict[int, tuple[str, Any]]:
         """A task's stored writes with these new ones, by index.
@@ -157,28 +164,34 @@ class RunSaver(InstantSaver):
                 merged[index] = name, value
         return merged
 
-    def _graph(self, config: RunnableConfig) -> _SavedGraph:
-        """What is kept of the graph that a config names. This also notes which task runs it."""
+    def _graph(self, config: RunnableConfig) -> str:
+        """The name of the graph that a config means. This also notes which task runs it."""
         namespace = config["configurable"].get("checkpoint_ns", "")
-        name = sha256(namespace.encode(errors="surrogatepass")).hexdigest()[:24]
+        # It is a hash, since a namespace grows too long for an index as blocks nest.
+        graph = sha256(namespace.encode(errors="surrogatepass")).hexdigest()[:24]
         # A namespace ends in `node:task`, or in `node:task|1` for a task's second subgraph.
         task_id = namespace.rpartition(":")[2].partition("|")[0]
-        self._subgraphs[task_id].add(name)
-        return self._graphs.setdefault(name, _SavedGraph(name))
+        self._subgraphs[task_id].add(graph)
+        return graph
 
-    def _drop(self, graph: _SavedGraph) -> None:
+    def _drop(self, graph: str) -> None:
         """Removes all of a graph's parts."""
-        self._parts.drop(CHECKPOINT, graph.name)
-        for checkpoint_id, tasks in graph.writes.items():
-            for task_id in tasks:
-                self._parts.drop(WRITES, f"{graph.name} {checkpoint_id} {task_id}")
+        self._checkpoints.pop(graph, None)
+        self._parts.drop(CHECKPOINT, graph)
+        for name in self._writes.pop(graph, ()):
+            self._parts.drop(WRITES, name)
 
-    def _writes_at(self, graph: _SavedGraph, checkpoint_id: str) -> Any:
-        """What all tasks wrote after one checkpoint, in the order in which LangGraph applies it."""
+    def _writes_in(self, graph: str, is_wanted: Callable[[str], bool]) -> Any:
+        """What all tasks wrote after the checkpoints with the wanted ids, in the order in which LangGraph applies it."""
         ordered = []
-        for task_id, content in graph.writes.get(checkpoint_id, {}).items():
+        for name, content in self._writes[graph].items():
+            _, checkpoint_id, task_id = name.split(" ", 2)
+            if not is_wanted(checkpoint_id):
+                continue
             path, writes = self._loaded(content)
-            ordered += [(write_order(path, task_id, index), (task_id, name, value)) for index, name, value in writes]
+            for index, channel, value in writes:
+                place = checkpoint_id, write_order(path, task_id, index)
+                ordered.append((place, (task_id, channel, value)))
         return [write for _, write in sorted(ordered, key=lambda each: each[0])]
 
     def _keep_chunk(self, name: str, content: bytes) -> None:
