@@ -1,6 +1,7 @@
 """Tells a request that may have been worked on, though no reply came, from one that was refused or never arrived."""
 
 from dsl2graph.core.concurrency import TimedOut
+from dsl2graph.errors import CallError
 
 # By name, because each provider has its own classes and HTTP library.
 BROKEN_CONNECTION = {"TransportError", "APIConnectionError", "ModelConnectionError", "IncompleteStreamError"}
@@ -10,6 +11,11 @@ _DROPPED = {"ConnectionResetError", "ConnectionAbortedError"}  # Python's own, w
 _NEVER_CONNECTED = {"ConnectError", "ConnectTimeout", "PoolTimeout", "ConnectionRefusedError"}
 _NEVER_CONNECTED |= {"ClientConnectorError", "ConnectionTimeoutError"}  # of aiohttp
 _GATEWAY_TIMEOUTS = (504, 524)
+
+
+def has_timed_out(error: BaseException) -> bool:
+    """Whether a call was given up, by its step's timeout or by its tool's own."""
+    return isinstance(error, TimedOut) or (isinstance(error, CallError) and error.outcome == "timed out")
 
 
 def got_no_reply(error: BaseException) -> bool:

@@ -1,7 +1,11 @@
-"""Finding the files that a tool's own code uses, from Python's audit events. A row's result rests on them."""
+"""Finding the files that a tool's own code uses, from Python's audit events.
+
+A row's result rests on those that it reads, and a run may offer those that it writes.
+"""
 
 import os
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -10,45 +14,69 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from dsl2graph.core.run_files import current_files
 from dsl2graph.core.sources import Source, note, stamp_of
 
 LONGEST_PATH = 1000
 
-_EVENTS = frozenset({"open", "os.rename", "os.listdir", "os.scandir", "sqlite3.connect"})
+_EVENTS = frozenset({"open", "os.rename", "os.listdir", "os.scandir", "sqlite3.connect", "subprocess.Popen"})
 # Where the files of Python, of this package and of the system are.
 _NOT_DATA = [
     os.path.realpath(each) for each in (sys.prefix, sys.base_prefix, Path(__file__).parents[1], "/proc", "/dev")
 ]
 
 
-@dataclass
-class _Touched:
+@dataclass(eq=False)
+class Touched:
     """The absolute paths that one call has used."""
 
     acts: bool
     read: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)
+    replaced: set[str] = field(default_factory=set)  # those of `written` that it wrote whole
     listed: set[str] = field(default_factory=set)
+    passed: set[str] = field(default_factory=set)  # to another program, whose arguments may be paths
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open":
-            path, _, flags = arguments
-            paths = self.written if flags & (os.O_WRONLY | os.O_RDWR) else self.read
-        elif event == "os.rename":
-            path = arguments[1]
-            paths = self.written
-        elif event == "sqlite3.connect":
-            path = str(arguments[0]).removeprefix("file:").partition("?")[0]
-            paths = self.written if self.acts else self.read
-            paths.add(os.path.abspath(f"{path}-wal"))  # which holds its latest changes
-        else:
-            path = arguments[0]
-            paths = self.listed
-        with suppress(TypeError, OSError):  # such as a file's number
-            paths.add(os.path.abspath(os.fsdecode(path)))
+        match event, arguments:
+            case "open", (path, _, flags):
+                _add(path, self.written if flags & (os.O_WRONLY | os.O_RDWR) else self.read)
+                if flags & (os.O_TRUNC | os.O_EXCL):
+                    _add(path, self.replaced)
+            case "os.rename", (_, path, *_):
+                _add(path, self.written)
+                _add(path, self.replaced)
+            case "sqlite3.connect", (database,):
+                path = str(database).removeprefix("file:").partition("?")[0]
+                for each in (path, f"{path}-wal"):  # the second holds its latest changes
+                    _add(each, self.written if self.acts else self.read)
+            case "subprocess.Popen", (_, command, *_):
+                words = command.split() if isinstance(command, str) else command[1:]  # Windows has one text
+                for word in words:
+                    _add(word, self.passed)
+            case _:
+                _add(arguments[0], self.listed)
 
 
-_touched = ContextVar[_Touched | None]("touched", default=None)
+def _add(path: Any, paths: set[str]) -> None:
+    with suppress(TypeError, OSError, ValueError):  # such as a file's number
+        paths.add(os.path.abspath(os.fsdecode(path)))
+
+
+_of_this_call = ContextVar[tuple[Touched, ...]]("touched", default=())
+_of_all_rows: set[Touched] = set()  # whose calls are under way
+
+
+@contextmanager
+def touched_files(acts: bool) -> Iterator[Touched]:
+    """Gives what hears of the files that are used within the block."""
+    _start_listening()
+    touched = Touched(acts)
+    token = _of_this_call.set((*_of_this_call.get(), touched))
+    try:
+        yield touched
+    finally:
+        _of_this_call.reset(token)
 
 
 @contextmanager
@@ -57,33 +85,41 @@ def noting_opened_files(root: Path, named: Iterable[object], acts: bool) -> Iter
 
     A file may also be read unheard, as by another program or at an import. So each that is `named` counts too.
     """
-    _start_listening()
-    touched = _Touched(acts)
-    token = _touched.set(touched)
-    try:
-        yield
-    finally:
-        _touched.reset(token)
-        paths = [each for each in named if isinstance(each, str | Path) and len(str(each)) < LONGEST_PATH]
-        touched.read.update(os.path.abspath(each) for each in paths if os.path.isfile(each))
-        for source in _sources_in(touched, root):
-            note(source)
+    with touched_files(acts) as touched:
+        _of_all_rows.add(touched)
+        try:
+            yield
+        finally:
+            _of_all_rows.remove(touched)
+            given = [*named, *touched.passed.copy()]
+            paths = [each for each in given if isinstance(each, str | Path) and len(str(each)) < LONGEST_PATH]
+            touched.read.update(os.path.abspath(each) for each in paths if os.path.isfile(each))
+            for source in _sources_in(touched, root):
+                note(source)
 
 
 @cache
 def _start_listening() -> None:
-    """Adds the hook, which cannot be removed. So only a process that runs a batch with such a tool has it."""
+    """Adds the hook, which cannot be removed. So only a process that needs it has it."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event in _EVENTS:
-            touched = _touched.get()
-            if touched:
+            for touched in _listeners():
                 touched.hear(event, arguments)
 
     sys.addaudithook(hook)
 
 
-def _sources_in(touched: _Touched, root: Path) -> Iterator[Source]:
+def _listeners() -> tuple[Touched, ...]:
+    """Who hears of what this thread does. One of the user's that runs no step, as in a pool, may work for any row."""
+    if _of_all_rows and current_files.get() is None:
+        thread = threading.current_thread()
+        if thread is not threading.main_thread() and not thread.name.startswith("dsl2graph"):
+            return tuple(_of_all_rows)
+    return _of_this_call.get()
+
+
+def _sources_in(touched: Touched, root: Path) -> Iterator[Source]:
     written = touched.written.copy()  # a call that has timed out may still be adding to these
     for name in _names_of(written, root):
         yield Source("written", name)

@@ -37,7 +37,7 @@ from dsl2graph.display.diagram import Diagram, diagram_of
 from dsl2graph.display.drawable import Drawable
 from dsl2graph.display.views import flow_view
 from dsl2graph.errors import InputError, OverBudget, StepError
-from dsl2graph.failures import INTERRUPTED
+from dsl2graph.failures import INTERRUPTED, SILENT_WORKER
 from dsl2graph.graph.as_tool import WorkflowTool, input_model
 from dsl2graph.graph.boundary import given_names, initial_names
 from dsl2graph.graph.budgets import ThreadAccount
@@ -352,6 +352,8 @@ def _ending(frame: Frame) -> Iterator[None]:
             raise failure from failure.__cause__
         if switch.reason and switch.reason.is_about_budget:
             raise OverBudget(str(switch.reason.step), switch.reason) from None
+        if switch.reason and switch.reason.kind == SILENT_WORKER.kind:
+            raise StepError(str(switch.reason.step), switch.reason) from None
         if switch.reason and switch.reason.kind == "dry_output":
             raise StepError(switch.reason.values["step"], switch.reason) from None
         raise

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dsl2graph.core.concurrency import call_briefly
+from dsl2graph.core.opened_files import touched_files
 from dsl2graph.core.run_files import current_writes
 from dsl2graph.errors import CallError
 from dsl2graph.tools import ToolSpec
@@ -17,16 +18,22 @@ CLOCK_TICK = 0.02  # seconds by which a file system's times may lag
 
 
 async def run_with_files(spec: ToolSpec, workspace: Workspace, arguments: dict[str, Any]) -> Any:
-    """Runs the tool with paths in place of references. The run keeps each file that the call names and has changed."""
+    """Runs the tool with paths in place of references. The run keeps each file that the call has changed.
+
+    Those are looked for among what it writes whole, and the paths in its arguments, its result and its code.
+    """
     given = workspace.with_paths(arguments)
     if not current_writes():
         return await spec.run(given)
     began = time.time()
-    before = await call_briefly(_stamps, arguments, workspace)
-    output = await spec.run(given)
+    named = [arguments, list(spec.source.files) if spec.source else []]
+    before = await call_briefly(_stamps, named, workspace)
+    with touched_files(spec.acts(arguments)) as touched:
+        output = await spec.run(given)
+    written = [Path(each) for each in (*touched.replaced, *touched.passed)]
 
     def keep_changed() -> None:
-        for place, stamp in _stamps([arguments, output], workspace).items():
+        for place, stamp in _stamps([named, output, written], workspace).items():
             has_changed = stamp != before[place] if place in before else stamp.time >= began - CLOCK_TICK
             if has_changed:
                 with suppress(CallError, OSError):  # the call has had its effect; offering the file will say why not

@@ -8,8 +8,9 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from dsl2graph.core import clock
 from dsl2graph.core.answer import SignedAnswer
-from dsl2graph.core.concurrency import TimedOut, Work
+from dsl2graph.core.concurrency import Work
 from dsl2graph.core.events import StepEvent
+from dsl2graph.core.no_reply import has_timed_out
 from dsl2graph.core.position import Hop, Position
 from dsl2graph.core.run_files import files_going_to
 from dsl2graph.core.values import Mismatch
@@ -104,7 +105,7 @@ class StepRunner:
     def _handled(self, cause: Exception, scope: Scope, event: StepEvent | None) -> _Ending:
         """The link that handles a failure. If there is none, this raises StepError."""
         step = self._step
-        label = TIMEOUT if isinstance(cause, TimedOut) and TIMEOUT in step.links else ERROR
+        label = TIMEOUT if has_timed_out(cause) and TIMEOUT in step.links else ERROR
         # `ignore` would append a null, so it cannot excuse the lack of a list.
         is_inexcusable = isinstance(cause, NotAList) and (step.ignores_failure or step.is_block)
         if label in step.links and not is_inexcusable:

@@ -13,6 +13,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from dsl2graph.settings import SECRET_NAME
+from dsl2graph.tools.bound_data import data_bound_to
 from dsl2graph.tools.code_syntax import assignments_around, code_within, globals_read_by, notebook_cells, syntax_of
 
 _FILE_NAME = re.compile(r"[^\n*?<>|]{1,250}\.(?!log$)\w{1,8}")
@@ -54,10 +55,11 @@ def _facts_of(value: Any, seen: set[int], is_the_tool: bool = False) -> Iterator
             yield from _facts_of_function(value, seen)
         yield from _facts_of(getattr(value, "__wrapped__", None), seen, is_the_tool)
     elif isinstance(value, partial):
+        yield from data_bound_to(value)
         yield from _facts_of(value.func, seen, is_the_tool)
     elif isinstance(value, MethodType):
         yield from _facts_of(value.__func__, seen, is_the_tool)
-        yield from _facts_of(type(value.__self__), seen)
+        yield from _facts_of_object(value.__self__, seen)
     elif isinstance(value, type):
         for owner in value.__mro__:
             for name, member in sorted(vars(owner).items()) if _is_own(owner.__module__) else ():
@@ -67,7 +69,14 @@ def _facts_of(value: Any, seen: set[int], is_the_tool: bool = False) -> Iterator
     elif hasattr(type(value), "cache_info"):  # a function under `cache`
         yield from _facts_of(value.__wrapped__, seen, is_the_tool)
     elif is_the_tool and callable(value):
-        yield from _facts_of(type(value), seen)
+        yield from _facts_of_object(value, seen)
+
+
+def _facts_of_object(value: Any, seen: set[int]) -> Iterator[Fact]:
+    """Its class, and the data that it was set up with."""
+    yield from _facts_of(type(value), seen)
+    if _is_own(type(value).__module__):
+        yield from data_bound_to(value)
 
 
 def _facts_of_function(function: FunctionType, seen: set[int]) -> Iterator[Fact]:
@@ -76,6 +85,7 @@ def _facts_of_function(function: FunctionType, seen: set[int]) -> Iterator[Fact]
         return  # Python wrote it, as for a dataclass
     yield from syntax_of(function.__code__) or _bytecode_of(function)
     names = sorted({name for code in code_within(function.__code__) for name in code.co_names})
+    yield from data_bound_to(function)
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # it has no value yet
             if isinstance(cell.cell_contents, FunctionType):

@@ -15,6 +15,8 @@ from weakref import WeakKeyDictionary
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _SAY_NOTHING = {"ctx", "kind", "type_comment", "annotation", "returns"}  # fields, about what the code does
+_CHANGERS = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "sort"}  # methods
+_CHANGERS |= {"pop", "popitem", "remove", "discard", "clear"}
 _DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 
 
@@ -79,15 +81,39 @@ def _assignments_in(source: str) -> tuple[Assignments, set[str]]:
     return found, replaced
 
 
-@lru_cache(4096)  # so the answer outlasts an edit to the file
+@lru_cache(4096)
 def syntax_of(code: CodeType) -> list[str]:
     """Texts that describe a function. There are none unless its file still holds the very code that was loaded."""
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return [_text_of([parameters, each.body]) for each in _trees_of(code)]
+
+
+@lru_cache(4096)
+def names_changed_by(code: CodeType) -> set[str]:
+    """The variables and attributes that a function assigns to or changes in place. With no source, all that it has."""
+    trees = _trees_of(code)
+    if not trees:
+        return {*code.co_names, *code.co_freevars, *code.co_varnames}
+    names = set()
+    for node in (each for tree in trees for each in ast.walk(tree)):
+        is_assigned = isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+        if not is_assigned and not (isinstance(node, ast.Attribute) and node.attr in _CHANGERS):
+            continue
+        while isinstance(node, ast.Subscript | ast.Attribute):
+            if isinstance(node, ast.Attribute):
+                names.add(node.attr)
+            node = node.value
+        if isinstance(node, ast.Name):
+            names.add(node.id)
+    return names
+
+
+@lru_cache(4096)  # so the answer outlasts an edit to the file
+def _trees_of(code: CodeType) -> list[Function]:
+    """The functions that start on a loaded function's line, if its file still holds that very code."""
     linecache.checkcache(code.co_filename)
     compiled, functions = _read("".join(linecache.getlines(code.co_filename)))
-    if code not in compiled:
-        return []
-    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    return [_text_of([parameters, each.body]) for each in functions.get(code.co_firstlineno, ())]
+    return functions.get(code.co_firstlineno, []) if code in compiled else []
 
 
 def code_within(code: CodeType) -> Iterator[CodeType]:

@@ -17,7 +17,7 @@ class FunctionTool(StructuredTool):
     def of(cls, function: Callable[..., Any], name: str, description: str, marks: dict[str, bool]) -> Self:
         try:
             get_type_hints(function)
-        except (NameError, SyntaxError, AttributeError):  # LangChain would fail in the same way
+        except (NameError, SyntaxError, AttributeError, TypeError):  # LangChain would fail in the same way
             function = _with_resolved_annotations(function)
         is_async = inspect.iscoroutinefunction(function)
         plain = None if is_async else function

@@ -155,7 +155,8 @@ class QueuedStep:
         message = replace(message, balance=Balance(_allowance_of(bill), owner="worker").as_data())
         reply_to = sender_for(self._url).reply_to
         queue = str(self._step.queue)
-        reply = await call_async(reply_to, _name_of(message), queue, message.as_text(), call.stop, bill.add)
+        name = _name_of(message)
+        reply = await call_async(reply_to, name, queue, message.as_text(), call.stop, bill.add, message.is_repeatable)
         while reply.files:
             await call_briefly(_take_file, *reply.files.popitem())
         note_writes(reply.writes)

@@ -17,7 +17,7 @@ from dsl2graph.calls.stop import Stop
 from dsl2graph.core import clock
 from dsl2graph.core.concurrency import wait_for
 from dsl2graph.errors import CallError
-from dsl2graph.failures import INTERRUPTED
+from dsl2graph.failures import INTERRUPTED, SILENT_WORKER
 from dsl2graph.workers import broker
 from dsl2graph.workers.messages import Reply
 from dsl2graph.workers.tab import usage_in
@@ -41,6 +41,8 @@ class _QueuedCall:
     queue: str
     message: str
     charge: Callable[[Usage], None]
+    is_repeatable: bool
+    was_lost: bool = False  # by the broker, after it was sent
     sends: int = 0
     starts_when_sent: int | None = None  # how many workers had started it when it was last sent
     troubled_since: float | None = None
@@ -77,13 +79,19 @@ class Sender:
         threading.Thread(target=self._listen, name="dsl2graph-inbox", daemon=True).start()
 
     async def reply_to(
-        self, call_id: str, queue: str, message: str, stop: Stop, charge: Callable[[Usage], None] = lambda _: None
+        self,
+        call_id: str,
+        queue: str,
+        message: str,
+        stop: Stop,
+        charge: Callable[[Usage], None] = lambda _: None,
+        is_repeatable: bool = True,
     ) -> Reply:
         """Has a worker make a call, and gives its reply. `charge` hears what was spent, also where no reply comes.
 
         If the broker knows this id from an earlier coordinator, the call is not made again.
         """
-        call = _QueuedCall(call_id, queue, message, charge)
+        call = _QueuedCall(call_id, queue, message, charge, is_repeatable)
         try:
             while True:
                 answered = Future[None]()
@@ -181,8 +189,14 @@ class Sender:
             reply = self._collected(call, seen.reply)
             is_for_us_now = (reply.refused_by or reply.wants) and call.sends
             if reply.stopped and not is_for_us_now:  # it is wanted again, perhaps with a larger budget
+                call.starts_when_sent = None
                 return self._look(call)
             return reply
+        if seen.is_new and call.starts_when_sent is not None:
+            call.was_lost = True
+        if call.was_lost and not call.is_repeatable and not seen.is_running:  # a worker may have made it all the same
+            self._forget(call)
+            return Reply(error=str(SILENT_WORKER), outcome="abandoned")
         if seen.is_running or seen.is_served:
             call.troubled_since = None
         elif call.is_out_of_patience():

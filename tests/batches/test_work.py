@@ -3,6 +3,7 @@
 import datetime
 import runpy
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -198,12 +199,17 @@ READERS = {
     "once": "return kept()",
     "on import": "return rates['vat']",
     "by another program": "return subprocess.check_output([sys.executable, '-c', CAT, path], text=True)",
+    "on a thread of a pool": "return pool.submit(Path('rate' + '.' + ENDING).read_text).result()",
+    "by a child": "return subprocess.check_output([sys.executable, '-c', CAT, f'rate.{ENDING}'], text=True)",
     "from a folder": "return max(Path('data').iterdir()).read_text()",
 }
 READING = """
 import functools, subprocess, sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+ENDING = "txt"
+pool = ThreadPoolExecutor(1)
 CAT = "import sys; print(end=open(sys.argv[1]).read())"
 rates = {"vat": Path("rate.txt").read_text()}
 
@@ -283,6 +289,44 @@ def test_a_result_is_stale_once_its_tool_does_something_else(old, new, result):
     taxed_with(TOOL)
     batch = taxed_with(TOOL.replace(old, new))
     assert column(batch, "result") == [result] and batch.done_earlier.rows == (result == 20)
+
+
+def closure(rate, token):
+    rates = {"vat": rate}
+    calls = []
+
+    def vat(net: int):
+        calls.append(token)
+        return net * rates["vat"]
+
+    return vat
+
+
+def taxed(rate, token, net: int):
+    return net * rate
+
+
+class Taxer:
+    def __init__(self, rate, token):
+        self.rate = rate
+        self.token = token
+        self.calls = len(token)
+
+    def vat(self, net: int):
+        self.calls += bool(self.token)
+        return net * self.rate
+
+
+@pytest.mark.parametrize("make", [closure, lambda *given: partial(taxed, *given), lambda *given: Taxer(*given).vat])
+def test_a_result_is_stale_once_its_tool_is_set_up_with_other_data(make):
+    def batch(tool):
+        runner = dsl2graph.Runner(tools=[dsl2graph.tool(name="vat", read_only=True)(tool)])
+        return runner.batch(dsl2graph.loads(TAXING), [{"net": 10}])
+
+    first = make(2, "a key")
+    batch(first)
+    assert batch(first).done_earlier.rows == batch(make(2, "a new key")).done_earlier.rows == 1
+    assert column(batch(make(3, "a key")), "result") == [30]
 
 
 def test_a_side_effect_of_a_changed_tool_stands_and_is_pointed_out():

@@ -35,6 +35,20 @@ def test_an_output_outlasts_the_workspace_s_file():
         run.read_file(run.outputs["report"])
 
 
+@pytest.mark.parametrize("name", ["report.txt", "REPORT"])
+def test_a_run_offers_what_its_own_tool_wrote_though_the_call_does_not_name_the_file(name):
+    def write(text: str):
+        Path(name).write_text(text)
+
+    steps = {"id": "w", "tool": "write", "params": {"text": "{{ text }}"}}, {"id": "ask", "type": "human"}
+    workflow = flow(*steps, outputs={"report": name}, file_outputs=["report"])
+    runner = dsl2graph.Runner(tools=[write])
+    first = runner.start(workflow, {"text": "Ana's"})
+    runner.start(workflow, {"text": "Bo's"})
+    first = runner.resume(first.id, "yes")
+    assert first.read_file(first.outputs["report"]) == b"Ana's"
+
+
 def test_a_question_keeps_what_was_shown_through_a_resume():
     run = dsl2graph.Runner().start(flow(STORED, ASK), {"text": "a"})
     (file,) = run.questions[0].files

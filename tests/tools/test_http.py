@@ -9,6 +9,7 @@ from urllib.parse import parse_qs
 import pytest
 import trustme
 
+import dsl2graph
 from dsl2graph.core.concurrency import run_sync
 from dsl2graph.errors import CallError
 from dsl2graph.tools.builtin import bodies, hosts, http, transport
@@ -173,6 +174,14 @@ def test_a_server_that_misbehaves(page, message, tools, site, monkeypatch):
     monkeypatch.setattr(bodies, "TEXT_BYTES", 1000)
     site.pages["/"] = page
     assert message in get(tools, site.url()).error
+
+
+def test_a_write_that_outlasts_the_tools_own_limit_takes_on_timeout(tools, site, monkeypatch):
+    monkeypatch.setattr(http, "SECONDS", 0.2)
+    site.pages["/"] = None, {}, b""
+    arms = {"on_timeout": {"id": "late", "value": "late"}, "on_error": {"id": "undo", "value": "undo"}}
+    workflow = {"name": "t", "nodes": [{"id": "pay", "tool": "http.post", "params": {"url": site.url()}, **arms}]}
+    assert dsl2graph.compile(workflow).invoke({})["result"] == "late"
 
 
 @pytest.mark.parametrize(("name", "retry"), [("http.get", "if asked"), ("http.post", "never")])

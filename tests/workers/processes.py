@@ -21,8 +21,8 @@ def starts(folder):
     return {name: pids for name, pids in found.items() if pids}
 
 
-def held_loop(queue, folder, names, concurrency):
-    body = {"id": "hold", "tool": "held", "params": {"folder": str(folder), "name": "{{ item }}"}}
+def held_loop(queue, folder, names, concurrency, tool="held"):
+    body = {"id": "hold", "tool": tool, "params": {"folder": str(folder), "name": "{{ item }}"}}
     loop = {"id": "each", "over": f"{{{{ {names} }}}}", "concurrency": concurrency, "queue": queue, "body": [body]}
     return {"name": "holding", "nodes": [loop]}
 

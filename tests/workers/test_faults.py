@@ -123,7 +123,7 @@ def test_a_broker_that_restarts_loses_nothing_and_one_that_stays_away_fails(
     redis = start_redis()
     monkeypatch.setenv("DSL2GRAPH_BROKER", url := f"redis://:{PASSWORD}@127.0.0.1:{port}/1")
     [worker] = processes.workers(1, url, queue, "--concurrency", "1")
-    outputs = background(held_loop(queue, tmp_path, list("ab"), 2))
+    outputs = background(held_loop(queue, tmp_path, list("ab"), 2, tool="held_lookup"))
     until(lambda: starts(tmp_path))
     redis.kill()
     redis.wait()
@@ -132,6 +132,17 @@ def test_a_broker_that_restarts_loses_nothing_and_one_that_stays_away_fails(
         (tmp_path / f"{name}.go").touch()
     assert outputs.result() == {"result": list("ab")}
 
+    outputs = background(held_loop(queue, tmp_path, ["side effect"], 1))
+    until(lambda: "side effect" in starts(tmp_path))
+    worker.send_signal(signal.SIGSTOP)  # so that it cannot say that it is still at work
+    redis.kill()
+    redis.wait()
+    redis = start_redis()
+    with pytest.raises(StepError, match="may still be making the call"):
+        outputs.result()
+    worker.send_signal(signal.SIGCONT)
+    (tmp_path / "side effect.go").touch()
+
     outputs = background(held_loop(queue, tmp_path, ["c"], 1))
     until(lambda: "c" in starts(tmp_path))
     redis.kill()
@@ -139,6 +150,7 @@ def test_a_broker_that_restarts_loses_nothing_and_one_that_stays_away_fails(
     with pytest.raises(StepError, match=f"cannot use the broker at 127.0.0.1:{port}") as failure:
         outputs.result()
     assert "hunter2" not in str(failure.value) + worker.output()
+    assert len(starts(tmp_path)["side effect"]) == 1
 
 
 def test_an_unreachable_broker_is_named_without_its_password(queue, processes, tmp_path):

@@ -16,8 +16,8 @@ from dsl2graph.calls.identity import key_of_task, task_digest, using_key
 from dsl2graph.calls.replay.digests import digest
 from dsl2graph.calls.replay.records import fingerprint
 from dsl2graph.core import clock, presence
-from dsl2graph.core.concurrency import TimedOut
 from dsl2graph.core.events import report_warnings
+from dsl2graph.core.no_reply import has_timed_out
 from dsl2graph.core.pauses import QuestionPause
 from dsl2graph.core.policy import KEEP
 from dsl2graph.core.questions import ask_person
@@ -192,6 +192,6 @@ def _outcome_of(error: Exception) -> Outcome:
     """What became of a call that was sent, and raised this."""
     if isinstance(error, GraphBubbleUp):  # it was cut off, or its tool has paused
         return "abandoned" if failure_of(error).kind == SILENT_WORKER.kind else "sent"
-    if isinstance(error, TimedOut) or (isinstance(error, CallError) and error.outcome == "timed out"):
+    if has_timed_out(error):
         return "timed out"
     return "failed"

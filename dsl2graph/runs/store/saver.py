@@ -5,8 +5,8 @@ A run never goes back in time, so it keeps far less than LangGraph's own would:
     checkpoint    only the latest of each graph
     writes        what each task wrote, from which the graph's state is replayed
 
-Once a task's result is there, its subgraphs are of no use, and go. An interrupt is kept only by the task that raised it,
-and not again by each block around that.
+Once a task's result is there, its subgraphs are of no use, and go. An interrupt is kept only by the task that raised
+it, and not again by each block around that.
 """
 
 from collections import defaultdict
@@ -80,7 +80,7 @@ class RunSaver(InstantSaver):
             if graph not in self._checkpoints:
                 return []
             latest, _, _ = self._loaded(self._checkpoints[graph])
-            return self._writes_in(graph, lambda checkpoint_id: checkpoint_id < latest["id"])
+            return [*self._writes_in(graph, lambda checkpoint_id: checkpoint_id < latest["id"])]
 
     def put(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata, *_: Any
@@ -182,7 +182,7 @@ class RunSaver(InstantSaver):
             self._parts.drop(WRITES, name)
 
     def _writes_in(self, graph: str, is_wanted: Callable[[str], bool]) -> Any:
-        """What all tasks wrote after the checkpoints with the wanted ids, in the order in which LangGraph applies it."""
+        """What all tasks wrote after the checkpoints with the wanted ids, in LangGraph's order."""
         ordered = []
         for name, content in self._writes[graph].items():
             _, checkpoint_id, task_id = name.split(" ", 2)
