@@ -44,6 +44,10 @@ _OTHER_FILTERS = (
 )
 
 
+class _MissingInItem(UndefinedError):
+    """A field that an item lacks, as Jinja's filters raise it."""
+
+
 class _DataEnvironment(Environment):
     """Makes `attribute=` in Jinja's filters read fields of data, and never Python's attributes."""
 
@@ -51,7 +55,7 @@ class _DataEnvironment(Environment):
         try:
             return obj if isinstance(obj, Undefined) else field(obj, argument, "an item")
         except Unset as unset:
-            return self.undefined(str(unset))
+            return self.undefined(str(unset), exc=_MissingInItem)
 
 
 # _STOCK holds Jinja's own filters. When one of them calls another by name, as `map('upper')` does, it finds that
@@ -105,7 +109,10 @@ def _guarded(name: str, call: Function, prints: bool = False) -> Function:
             allow(growth(value, *args, **named))
         try:
             return _as_data(call(value, *args, **named))
-        except UndefinedError as undefined:
+        except (_MissingInItem, Unset) as missing:  # a guard would put its fallback in place of all the other items
+            hint = say("keep the items that have it with `selectattr('NAME', 'defined')`, or give `map` a `default=`")
+            raise ExpressionError(str(missing), hint) from None
+        except UndefinedError as undefined:  # such as the first item of an empty list
             raise Unset(str(undefined)) from None
 
     return apply

@@ -1,7 +1,7 @@
 """Templates evaluate as in Jinja's sandbox, except where the language says otherwise."""
 
 import pytest
-from jinja2 import StrictUndefined
+from jinja2 import StrictUndefined, UndefinedError
 from jinja2.defaults import DEFAULT_FILTERS
 from jinja2.sandbox import SandboxedEnvironment
 
@@ -128,7 +128,9 @@ def test_every_filter_of_jinja_is_there():
         ("[{'1': 'a'}[1], {'1': 'a'}.get(1), {'true': 'a'}[true], 1 in {'1': 0}]", "expression", ["a", "a", "a", True]),
         ("[{'k': 1}] | groupby('k')", "expression", [{"grouper": 1, "list": [{"k": 1}]}]),
         ("{% for k, xs in [{'grouper': 1, 'list': [2]}] %}{{ k }}{{ xs }}{% endfor %}", "text", "1[2]"),
-        ("[{'x': 1}, {}] | map(attribute='x') | first | default(0)", "expression", 0),
+        ("missing | map(attribute='x') | sum | default(0)", "expression", 0),
+        ("[] | map(attribute='x') | max | default(0)", "expression", 0),
+        ("[{'x': 5}, {}] | map(attribute='x', default=0) | sum | default(0)", "expression", 5),
         ("'<' | e | e", "expression", "&amp;lt;"),
         ("{'b': 主题, 'a': '<'} | tojson", "expression", '{"b": "茶", "a": "<"}'),
         ("'{\"a\": [1.5]}' | from_json", "expression", {"a": [1.5]}),
@@ -254,3 +256,19 @@ def test_a_file_is_of_one_kind_by_its_ending():
     files = "['file:9f/图.PNG', 'a.mp3', 'b.mov', 'c.pdf', 'README', '', null]"
     found = [evaluate(f"{files} | select('{kind}')") for kind in ("image", "audio", "video", "document")]
     assert found == [["file:9f/图.PNG"], ["a.mp3"], ["b.mov"], ["c.pdf", "README"]]
+
+
+OVER_ITEMS = """map(attribute='x') | sum; map(attribute='x.y') | sum; map('attr', 'x') | sum; sum(attribute='x');
+    selectattr('x') | list; selectattr('x', 'gt', 1) | list; rejectattr('x', 'eq', 5) | list; sort(attribute='x');
+    selectattr('x', 'in', [5]) | list; groupby('x'); max(attribute='x'); unique(attribute='x') | list; join(',', 'x');
+    map('list') | map('first') | join"""
+
+
+@pytest.mark.parametrize("guard", [" | default(0)", " is defined"])
+@pytest.mark.parametrize("source", calls("rows | ", OVER_ITEMS))
+def test_as_in_jinja_no_guard_hides_what_one_item_lacks(source, guard):
+    names = {"rows": [{"x": 5}, {"x": 7}, {}]}
+    with pytest.raises(UndefinedError):
+        JINJA.compile_expression(f"({source}){guard}")(names)
+    with pytest.raises(TemplateFailed, match="selectattr"):
+        evaluate(f"({source}){guard}", names=names)
