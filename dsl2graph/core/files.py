@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsl2graph.core.copies import pieces_of
+from dsl2graph.core.encodings import FallbackEncoding, is_in_doubt, sample
 from dsl2graph.errors import CallError, WordedError, with_hint
 from dsl2graph.wording import joined, say
 
 AN_ENCODING = "the name of an encoding, such as `gbk` or `cp1252`"
+
+_BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class FileWrite(NamedTuple):
@@ -91,21 +94,35 @@ def read_text(path: str | Path, limit_bytes: int, shown_as: str = "") -> str:
 
 
 def decode_text(content: bytes, shown_as: str, encoding: str | None) -> str:
-    """Decodes a file's content as `read_text` does, or else by `encoding`. Raises Unreadable.
+    """Decodes a file's content, with LF line ends. Raises Unreadable.
 
-    That is used only for what is not Unicode, so a project that sets it can still read the files that it writes.
+    A BOM decides. Without one, `encoding` comes before UTF-8, unless it is only a `FallbackEncoding`.
     """
     if encoding and not is_encoding(encoding):
         raise Unreadable(ENCODING, f" must be {AN_ENCODING}, not `{encoding}`")
-    try:
-        return _decoded(content, _unicode_encoding(content), shown_as)
-    except NotText as error:
-        if not encoding or content.startswith(codecs.BOM_UTF8):
+    if not encoding or content.startswith(_BOMS):
+        try:
+            return _decoded(content, _unicode_encoding(content), shown_as)
+        except NotText as error:
             raise NotText(f"{error}, or name its ", ENCODING, ", such as `gbk` or `cp1252`") from None
-    try:
-        return _decoded(content, encoding, shown_as)
-    except NotText:
-        raise NotText(f"`{shown_as}` is neither UTF-8 nor {encoding} text; name its right ", ENCODING) from None
+    as_named = _decoded_or_none(content, encoding)
+    if as_named is not None and not isinstance(encoding, FallbackEncoding):
+        return as_named
+    as_utf8 = _decoded_or_none(content, "utf-8")
+    if as_utf8 is None:
+        if as_named is None:
+            raise NotText(f"`{shown_as}` is neither UTF-8 nor {encoding} text; name its right ", ENCODING)
+        return as_named
+    if as_named is not None and is_in_doubt(as_utf8, as_named):
+        doubt = say(
+            "`{0}` has `{1}` if it is {2}, but `{3}` if it is UTF-8; save it with a BOM, or give this file its ",
+            shown_as,
+            sample(as_named),
+            encoding,
+            sample(as_utf8),
+        )
+        raise NotText(doubt, ENCODING)
+    return as_utf8
 
 
 def is_encoding(name: str) -> bool:
@@ -118,6 +135,13 @@ def is_encoding(name: str) -> bool:
 
 def _unicode_encoding(content: bytes) -> str:
     return "utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
+
+
+def _decoded_or_none(content: bytes, encoding: str) -> str | None:
+    try:
+        return _decoded(content, encoding, "")
+    except NotText:
+        return None
 
 
 def _decoded(content: bytes, encoding: str, shown_as: str) -> str:

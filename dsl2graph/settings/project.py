@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from dsl2graph.core.encodings import FallbackEncoding
 from dsl2graph.core.files import Unreadable, read_text, write_atomically
 from dsl2graph.core.policy import ModelChoice
 from dsl2graph.errors import SetupError, suggest, with_hint
@@ -70,6 +71,8 @@ class Project:
         for layer in layers:
             modules = settings["tools"] + layer.get("tools", ())  # these add up; any other setting is replaced
             settings |= layer | {"tools": tuple(dict.fromkeys(modules))}
+        if settings.get("encoding"):
+            settings["encoding"] = FallbackEncoding(settings["encoding"])
         project = cls(file, **settings)
         if project.on_failure and project.on_failure not in project.channels:
             problem = f"{file or 'Project.find'}: `on_failure` must name one of `channels`"

@@ -112,6 +112,40 @@ def test_a_workbook_named_as_a_word_document_is_an_error(read, tools, workspace)
     assert "is not a Word document" in read("a.docx", (workspace / "a.xlsx").read_bytes()).error
 
 
+@pytest.mark.parametrize("text", ["郑伟", "茅台", "谢英", "3楼", "iPhone茅台", "鲁A12345"])
+@pytest.mark.parametrize(("tool", "name"), [("file.read", "a.txt"), ("file.read", "a.html"), ("table.read", "a.csv")])
+def test_gbk_that_is_also_utf8_is_never_misread(tools_with, save, tool, name, text):
+    save(name, f"name\n{text}\n".encode("gbk"))
+    tools = tools_with('encoding = "gbk"')
+    assert text in str(tools.call(tool, {"path": name, "encoding": "gbk"}).data)
+    assert "if it is gbk, but" in tools.call(tool, {"path": name}).error
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "gb18030", "big5", "cp1252", "shift_jis"])
+def test_ordinary_utf8_is_read_whatever_the_settings_name(tools_with, save, encoding):
+    tools = tools_with(f'encoding = "{encoding}"')
+    for text in [
+        "郑伟",
+        "日报",
+        "café",
+        "Müller",
+        "Łódź, Kraków",
+        "£5",
+        "25°C",
+        "© 2024",
+        "Москва",
+        "ok 👍👍",
+        "plain",
+    ]:
+        save("a.txt", text)
+        assert tools.call("file.read", {"path": "a.txt"}).data == text
+
+
+def test_a_bom_comes_before_the_encoding_of_a_step(read):
+    for saved_as in ("utf-8-sig", "utf-16"):
+        assert read("a.txt", "é".encode(saved_as), encoding="cp1252").data == "é"
+
+
 def test_an_encoding_is_named_by_the_step_or_the_settings(read, tools_with, save):
     assert read("a.txt", "日报\r\n".encode("gbk"), encoding="GBK").data == "日报\n"
     assert "neither UTF-8 nor ascii" in read("b.txt", b"caf\xe9", encoding="ascii").error

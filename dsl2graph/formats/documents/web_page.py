@@ -8,6 +8,7 @@ import re
 from lxml import etree, html
 from lxml.html import HtmlElement
 
+from dsl2graph.core.encodings import FallbackEncoding
 from dsl2graph.core.files import is_encoding
 from dsl2graph.formats.documents.notation import MERGED, TICKED, UNTICKED, in_font, in_position
 from dsl2graph.formats.documents.package import pack, to_markdown
@@ -25,7 +26,9 @@ _WIDEST_SPAN = 1000  # as in browsers
 
 
 def page_text(content: bytes, shown_as: str, encoding: str | None) -> str:
-    source = _CONTROLS.sub(" ", plain_text(content, ".html", shown_as, _declared_encoding(content) or encoding))
+    if not encoding or isinstance(encoding, FallbackEncoding):
+        encoding = _declared_encoding(content) or encoding
+    source = _CONTROLS.sub(" ", plain_text(content, ".html", shown_as, encoding))
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     page = etree.fromstring(source.encode(), parser)
     if page is None:
@@ -41,10 +44,11 @@ def page_text(content: bytes, shown_as: str, encoding: str | None) -> str:
 
 
 def _declared_encoding(content: bytes) -> str | None:
+    """The encoding in a `<meta>` tag. It is only a fallback, since a page keeps the tag when it is saved as UTF-8."""
     found = re.search(rb"""<meta[^>]+charset=["']?([\w-]+)""", content[:4096], re.IGNORECASE)
     name = found[1].decode().lower() if found else "utf-8"
     name = {"gb2312": "gb18030", "gbk": "gb18030", "iso-8859-1": "cp1252"}.get(name, name)  # as browsers read them
-    return name if name != "utf-8" and is_encoding(name) else None
+    return FallbackEncoding(name) if name != "utf-8" and is_encoding(name) else None
 
 
 def _apply_style_sheets(page: HtmlElement) -> None:
