@@ -68,6 +68,7 @@ RULES = (
     code.bad_code,
     channels.unknown_channels,
     databases.unusable_databases,
+    databases.values_in_sql,
     models.misspelt_models,
     models.examples_that_do_not_fit,
     models.unfit_attachments,

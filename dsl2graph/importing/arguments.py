@@ -8,7 +8,7 @@ import httpx
 
 from dsl2graph.importing import references, secrets
 from dsl2graph.importing.draft import Draft
-from dsl2graph.importing.parts import Node, Value, quoted
+from dsl2graph.importing.parts import Node, Step, Value, quoted
 from dsl2graph.tools.builtin.hosts import Host, is_public
 from dsl2graph.wording import say
 
@@ -37,6 +37,12 @@ def as_expression(text: str, draft: Draft) -> str:
         value = None if isinstance(piece, str) else draft.find(piece)
         parts.append(value.guarded if value else quoted(piece if isinstance(piece, str) else ".".join(piece)))
     return parts[0] if len(parts) == 1 else f"({' ~ '.join(parts) or quoted('')})"
+
+
+def built_first(template: str, what: str, node: Node, draft: Draft) -> tuple[Step, str]:
+    """A `value` step that pastes values into a URL or SQL, as Dify does, and the template that reads its text."""
+    step = draft.new_id(f"{what} of {draft.id(node)}")
+    return {"id": step, "value": template}, Value(f"steps.{step}.output").template
 
 
 def lone_value(text: str, draft: Draft) -> Value | None:

@@ -7,6 +7,7 @@ from jinja2 import nodes
 
 from dsl2graph.templates.evaluate import Evaluate, evaluator
 from dsl2graph.templates.kinds import tested_types, type_of
+from dsl2graph.templates.printed import pastes_values
 from dsl2graph.templates.reads import Read, find_reads, proven
 from dsl2graph.templates.syntax import TEMPLATE_MODES, Mode, parse
 from dsl2graph.templates.tags import renderer
@@ -23,6 +24,7 @@ class CompiledTemplate:
     type: str | None = None  # the type of the value, if it is known before the run
     tested: tuple[str | None, ...] = ()  # the type of each operand of `and`, `or` and `not`, or else of the whole
     fixed_texts: tuple[str, ...] = ("",)  # the text before its first tag, and then each that follows a tag
+    pastes_values: bool = False  # it prints a value among text of its own
 
 
 @lru_cache(maxsize=4096)
@@ -42,6 +44,7 @@ def compile_template(text: str, mode: Mode, data_is_variable: bool = False) -> C
         type=type_of(tree),
         tested=tuple(tested_types(tree)),
         fixed_texts=_fixed_texts(tree),
+        pastes_values=pastes_values(tree),
     )
 
 

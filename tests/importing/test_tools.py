@@ -93,6 +93,14 @@ def test_databases(tmp_path, monkeypatch, use, output, expected):
     assert project.run() == {output: expected}
 
 
+def test_a_value_is_pasted_into_sql_as_in_dify(tmp_path, monkeypatch):
+    sqlite3.connect(tmp_path / "shop.db").close()
+    use = tool("database", "sql_execute", query="SELECT {{#start.text#}} AS a")
+    project = Project(tmp_path, use, inputs={"text": "text-input"}, outputs=["json"])
+    monkeypatch.setenv("DIFY_DATABASE_MAIN_URL", f"sqlite:///{tmp_path / 'shop.db'}")
+    assert project.run(text="1 + 2") == {"json": [{"result": [{"a": 3}]}]}
+
+
 def test_each_group_gets_a_channel_of_its_own(tmp_path, monkeypatch):
     keys = {"a": "first-key", "b": "second-key", "c": "first-key"}
     nodes = [tool("wecom", "wecom_group_bot", id, {"hook_key": key}, content=id) for id, key in keys.items()]

@@ -9,6 +9,7 @@ from dsl2graph.importing import functions, secrets
 from dsl2graph.importing.arguments import (
     as_expression,
     as_text,
+    built_first,
     lone_value,
     note_private_host,
     outputs_read,
@@ -19,10 +20,12 @@ from dsl2graph.importing.draft import Draft
 from dsl2graph.importing.names import identifier
 from dsl2graph.importing.parts import Node, Step, Translated, Value, constant, listed, mapping
 from dsl2graph.importing.references import REFERENCE, literal_data
+from dsl2graph.templates import compile_template
 from dsl2graph.tools.sandbox.outline import outline_of
 from dsl2graph.wording import say
 
 _BLANK = re.compile(r"<(\w+)>")
+_NO_PASTING = {"sql.query": "query"}  # by tool: the parameter that takes no value as it is
 _OWN_BLANKS = ("output", "prepared", "path", "place")
 _OUTPUT_TYPES = {"text": "string", "json": "array[object]", "files": "array[file]"}
 _ANNOTATIONS = {"string": "str", "select": "str", "secret-input": "str", "number": "float", "boolean": "bool"}
@@ -203,6 +206,10 @@ class _Counterpart:
         if counterpart.tool:
             params = {name: self._param(text) for name, text in counterpart.params.items()}
             given = {name: value for name, value in params.items() if value != ""}
+            guarded = _NO_PASTING.get(counterpart.tool, "")
+            if isinstance(given.get(guarded), str) and compile_template(given[guarded], "value").pastes_values:
+                building, given[guarded] = built_first(given[guarded], guarded, self._node, draft)
+                steps.append(building)
             steps.append({"id": own_id, "tool": counterpart.tool, "params": given})
             draft.samples[own_id] = counterpart.sample
         outputs = {name: Value(self._filled(getattr(counterpart, name)), kind) for name, kind in _OUTPUT_TYPES.items()}
