@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 
 from dsl2graph.checks.subject import Subject
-from dsl2graph.flow.steps import ToolStep
+from dsl2graph.flow.steps import WEB_TOOLS, ToolStep
 from dsl2graph.language.source import Problem, error, warning
 from dsl2graph.settings import SECRET_NAME, VARIABLE
 from dsl2graph.templates import TEMPLATE_MODES
 from dsl2graph.wording import phrase, say
 
-_WEB_TOOLS = ("http.get", "http.post", "http.request", "web.read")
 _MEANT_AS_TEXT = re.compile(r"\{\{[^{}]*(\$\{\w+\}[^{}]*)+\}\}")  # as in {{ '${HOME}' }}
 _HINT = phrase(
     "only the settings read the environment: put it under `headers`, `params`, `fields` or `oauth` in pyproject.toml"
@@ -24,7 +23,7 @@ def environment_variables(subject: Subject) -> Iterator[Problem]:
             continue
         step = site.step
         is_in_address = False
-        if isinstance(step, ToolStep) and step.tool in _WEB_TOOLS:
+        if isinstance(step, ToolStep) and step.tool in WEB_TOOLS:
             is_in_address = any(site.template is step.params.get(name) for name in ("url", "headers"))
         for text in _texts(site.template.source):
             for match in VARIABLE.finditer(_MEANT_AS_TEXT.sub("", text)):

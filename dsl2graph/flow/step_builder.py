@@ -20,6 +20,7 @@ from dsl2graph.flow.steps import (
     END,
     FALSE,
     TRUE,
+    WEB_TOOLS,
     AgentDefinition,
     Body,
     Broken,
@@ -130,7 +131,7 @@ class StepBuilder:
                 return ToolStep(
                     **common,
                     tool=keys.tool,
-                    params=self._params(nodes),
+                    params=self._tool_params(keys.tool, nodes),
                     policy=self._policy(draft, keys),
                     has_own_timeout="timeout" in nodes,
                     read_only=keys.read_only,
@@ -367,6 +368,14 @@ class StepBuilder:
         if "params" not in nodes:
             return {}
         return {name: self.template(node, "value") for name, node in nodes["params"].items()}
+
+    def _tool_params(self, tool: str, nodes: dict[str, Node]) -> dict[str, Template]:
+        """A tool's parameters. A value within the `url` of a web tool stays text."""
+        params = self._params(nodes)
+        url = params.get("url")
+        if tool in WEB_TOOLS and url and url.reads and not url.reference:
+            params["url"] = replace(url, mode="url")
+        return params
 
     def _schema(self, nodes: dict[str, Node], templates: bool = False) -> Schema | None:
         """Reads `output_schema`, if it is written. With `templates`, its defaults may be templates."""

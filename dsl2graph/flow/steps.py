@@ -20,6 +20,8 @@ from dsl2graph.templates import ITEM
 if TYPE_CHECKING:
     from dsl2graph.tools import ToolSpec
 
+WEB_TOOLS = ("http.get", "http.post", "http.request", "web.read")  # the built-in tools that take a `url`
+
 # A link leads to a node of the same body, or out of it by one of these.
 END = "end"
 BREAK = "break"

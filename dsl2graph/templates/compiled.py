@@ -11,6 +11,7 @@ from dsl2graph.templates.printed import pastes_values
 from dsl2graph.templates.reads import Read, find_reads, proven
 from dsl2graph.templates.syntax import TEMPLATE_MODES, Mode, parse
 from dsl2graph.templates.tags import renderer
+from dsl2graph.templates.urls import url_renderer
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,14 @@ def compile_template(text: str, mode: Mode, data_is_variable: bool = False) -> C
     if mode in TEMPLATE_MODES and "{{" not in text and "{%" not in text:
         return CompiledTemplate(lambda names: text, type="string", fixed_texts=(text,))
     tree = parse(text, mode, data_is_variable)
+    if not isinstance(tree, nodes.Template):
+        evaluate = evaluator(tree, mode)
+    elif mode == "url":
+        evaluate = url_renderer(parse(text, mode, data_is_variable))  # a tree of its own, which it changes
+    else:
+        evaluate = renderer(tree)
     return CompiledTemplate(
-        evaluate=renderer(tree) if isinstance(tree, nodes.Template) else evaluator(tree, mode),
+        evaluate=evaluate,
         reads=tuple(find_reads(tree, mode)),
         set_if_true=tuple(proven(tree, True)),
         set_if_false=tuple(proven(tree, False)),

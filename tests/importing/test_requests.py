@@ -28,6 +28,11 @@ def query(seen):
     return parse_qs(urlsplit(seen.path).query)
 
 
+def test_a_value_may_be_a_path_and_a_query_as_in_dify(tmp_path, site):
+    Project(tmp_path, request(site.address + "/p/{{#start.text#}}"), inputs=TEXT).run(text="a%20b?c=1")
+    assert site.seen[0].path == "/p/a%20b?c=1"
+
+
 def test_lines_of_headers_and_params(tmp_path, site):
     lines = {
         "params": "a: 1\n\na:{{#start.text#}}\nb:x:y",

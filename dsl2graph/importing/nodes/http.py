@@ -9,6 +9,7 @@ from dsl2graph.errors import SetupError
 from dsl2graph.importing import functions, json_text, references, secrets
 from dsl2graph.importing.arguments import (
     as_text,
+    built_first,
     note_private_host,
     origin_of,
     outputs_read,
@@ -34,6 +35,13 @@ def http_request(node: Node, draft: Draft) -> Translated:
     is_settled = _move_keys(request, step, draft) and not _needs_encoding(node.data)
     params = _templates(request, step, draft)
     _note_differences(node.data, step, draft)
+    steps = []
+    if is_settled and _pastes_a_value(request["url"], draft):
+        building, params["url"] = built_first(params["url"], "url", node, draft)
+        steps.append(building)
+        draft.differs(
+            step, say("A value is pasted into the URL, as in Dify. To keep it text, write the URL in this step.")
+        )
     made = _built_in(node, params, draft) if is_settled else _by_hand(node, params, draft)
     output = draft.output(node)
     outputs = {
@@ -43,7 +51,7 @@ def http_request(node: Node, draft: Draft) -> Translated:
         "files": Value(f"([{output.expression}.file] if {output.expression}.file is defined else [])", "array[file]"),
     }
     draft.samples[step] = {"status": 200, "headers": {}, "body": "{}"}
-    return Translated([made], outputs)
+    return Translated([*steps, made], outputs)
 
 
 def _request(data: dict[str, Any], draft: Draft) -> dict[str, Any]:
@@ -218,12 +226,32 @@ def _url(url: str, draft: Draft) -> str:
             template += references.literal(piece)
             continue
         value = draft.find(piece)
-        if value and "?" in before and "=" in re.split("[?&]", before)[-1]:
+        if value and _ends_in_a_parameter(before):
             text = value.expression if value.is_sure and value.type == "string" else f"{value.guarded} | string"
             template += f"{{{{ {text} | urlencode }}}}"
         else:
             template += draft.template(f"{{{{#{'.'.join(piece)}#}}}}")
     return template
+
+
+def _ends_in_a_parameter(url: str) -> bool:
+    """Whether what follows this start of a URL is the value of a parameter."""
+    return "?" in url and "=" in re.split("[?&]", url)[-1]
+
+
+def _pastes_a_value(url: str, draft: Draft) -> bool:
+    """Whether the URL has a value that Dify would send as it is, and that a step's `url` would encode."""
+    before = ""
+    for index, piece in enumerate(references.pieces(url)):
+        if isinstance(piece, str):
+            before += piece
+            continue
+        value = draft.find(piece)
+        if not value or index == 0 or _ends_in_a_parameter(before):
+            continue
+        if value.type != "number" or not before.endswith("/"):
+            return True
+    return False
 
 
 def _no_variables(template: str) -> str:

@@ -25,7 +25,7 @@ from dsl2graph.tools.sandbox.outline import outline_of
 from dsl2graph.wording import say
 
 _BLANK = re.compile(r"<(\w+)>")
-_NO_PASTING = {"sql.query": "query"}  # by tool: the parameter that takes no value as it is
+_NO_PASTING = {"sql.query": "query", "web.read": "url"}  # by tool: the parameter that takes no value as it is
 _OWN_BLANKS = ("output", "prepared", "path", "place")
 _OUTPUT_TYPES = {"text": "string", "json": "array[object]", "files": "array[file]"}
 _ANNOTATIONS = {"string": "str", "select": "str", "secret-input": "str", "number": "float", "boolean": "bool"}
