@@ -9,6 +9,7 @@ ATTACHMENTS = "attachments"
 REPLY = "reply"
 USER, STAFF = "user", "staff"  # as the `to` of a question
 MEMORY_OWNER = "__dsl2graph_memory_owner"  # in `configurable`: whose memories `memory.*` has
+RECALLS_COMMON = "__dsl2graph_recalls_common"  # likewise: a search also covers the project's common memories
 CHANGES = "@remembered"  # among a turn's outputs: the remembered names that it changed, each with its old and new value
 STORED_MESSAGE = "@message"  # among the outputs of a turn that may store to `message`: what that held at the end
 

@@ -26,8 +26,9 @@ from dsl2graph.compat.langgraph import (
 )
 from dsl2graph.compat.tracers import may_be_traced, with_filters
 from dsl2graph.core import limits
-from dsl2graph.core.chat import MEMORY_OWNER
+from dsl2graph.core.chat import MEMORY_OWNER, RECALLS_COMMON
 from dsl2graph.core.concurrency import call_briefly, either, on_ctrl_c, run_sync
+from dsl2graph.core.dialogue import owner_of_memories
 from dsl2graph.core.given_files import GivenFiles, has_files
 from dsl2graph.core.nodes import NO_RECURSION_LIMIT
 from dsl2graph.core.policy import CONTAINED, Budget
@@ -44,7 +45,7 @@ from dsl2graph.graph.budgets import ThreadAccount
 from dsl2graph.graph.frame import FRAME, Driver, Frame, RunContext
 from dsl2graph.graph.input_checks import checked_inputs, checked_resume, declared_part, refuse_if_waiting
 from dsl2graph.graph.plan import Plan
-from dsl2graph.graph.run_names import first_run_names, user_in
+from dsl2graph.graph.run_names import STARTED_BY, first_run_names, user_in
 from dsl2graph.graph.stages import compile_graph
 from dsl2graph.graph.state import RUN
 from dsl2graph.graph.stream_view import StreamView
@@ -251,8 +252,7 @@ class WorkflowGraph(Drawable, CopyableGraph):
             inputs = checked_inputs(flow, declared_part(flow, given), files)
             # `run.id` is a new one, since one task may invoke the graph twice.
             return self._first_state(uuid4().hex, inputs, driver) | {RUN: driver.run_id}, driver
-        given, run_id = await self._start(given, config, checkpointed, files)
-        return given, Driver(run_id, settings.get(ON_STEP))
+        return await self._start(given, config, checkpointed, files)
 
     def _view(self, options: dict[str, Any], is_nested: bool) -> StreamView | None:
         """What turns LangGraph's chunks into those that the caller asked for. It changes `options` to suit."""
@@ -273,8 +273,7 @@ class WorkflowGraph(Drawable, CopyableGraph):
         run = frame.run
         config = RunnableConfig(**given_config or {})
         config["configurable"] = {**config.get("configurable", {}), FRAME: frame, ON_STEP: None}
-        if run.driver.chat:
-            config["configurable"][MEMORY_OWNER] = run.driver.chat.memory_owner
+        config["configurable"] |= _memory_settings(run.driver, full["configurable"].get(MEMORY_OWNER))
         if run.driver.is_contained:
             config["configurable"][CONTAINED] = "yes"
         config["metadata"] = {**config.get("metadata", {}), "workflow_run": run.driver.run_id}
@@ -295,20 +294,24 @@ class WorkflowGraph(Drawable, CopyableGraph):
 
     async def _start(
         self, given: Any, config: RunnableConfig, checkpointed: bool, files: GivenFiles
-    ) -> tuple[Any, str]:
-        """The checked input of a graph that is invoked by itself, and the id of its run."""
+    ) -> tuple[Any, Driver]:
+        """The checked input of a graph that is invoked by itself, and the driver of its run."""
+        settings = config["configurable"]
         thread = None
         if checkpointed:
-            if config["configurable"].get("thread_id") is None:
+            if settings.get("thread_id") is None:
                 raise InputError('a graph with a checkpointer needs a config: {"configurable": {"thread_id": ...}}')
             thread = await either(super().get_state, super().aget_state, config)
         if isinstance(given, Command) or (given is None and thread):
-            return checked_resume(given, thread), thread.values.get(RUN, "") if thread and thread.values else ""
+            stored = thread.values if thread and thread.values else {}
+            driver = Driver(stored.get(RUN, ""), settings.get(ON_STEP), user=stored.get(STARTED_BY))
+            return checked_resume(given, thread), driver
         inputs = checked_inputs(self.plan.flow, {} if given is None else given, files)
-        run_id = uuid4().hex
         if thread:
             refuse_if_waiting(thread)
-        return self._first_state(run_id, inputs, Driver(run_id, user=user_in(config["configurable"]))), run_id
+        driver = Driver(uuid4().hex, settings.get(ON_STEP), user=user_in(settings))
+        starter = {STARTED_BY: driver.user} if driver.user else {}
+        return self._first_state(driver.run_id, inputs, driver) | starter, driver
 
     async def _close_questions(self, error: Exception, given: Any, config: RunnableConfig) -> None:
         """Closes the questions of a block that has failed after a resume, which LangGraph would go on listing."""
@@ -323,6 +326,14 @@ class WorkflowGraph(Drawable, CopyableGraph):
 def _for_result(options: dict[str, Any]) -> dict[str, Any]:
     """The options for `invoke`, which looks only at the last state and needs no view. LangGraph's v2 is quicker."""
     return options | {"shown": "raw", "version": "v2"} if options.get("stream_mode", "values") == "values" else options
+
+
+def _memory_settings(driver: Driver, outer_owner: str | None) -> dict[str, str]:
+    """Whose memories a run has. Within another run of the same user, or with no user, it keeps the outer one's."""
+    if driver.chat:
+        return {MEMORY_OWNER: driver.chat.memory_owner, RECALLS_COMMON: ""}
+    owner = owner_of_memories(driver.user, "")
+    return {MEMORY_OWNER: owner, RECALLS_COMMON: "yes"} if owner and owner != outer_owner else {}
 
 
 async def _contained(driver: Driver, plan: Plan) -> Driver:

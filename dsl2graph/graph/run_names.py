@@ -16,6 +16,7 @@ from dsl2graph.templates import TIMEZONE
 
 FACTS = "@facts"  # the value of `run`, for sub-workflows, whose caller may have a `run` of its own
 HISTORY = "@history"
+STARTED_BY = "@user"  # of a graph's own thread, which somebody else may resume
 REMEMBERED = "@before"  # the remembered variables, as they were when the turn began
 
 

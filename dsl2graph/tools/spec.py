@@ -142,3 +142,9 @@ def _is_for_langgraph(result: Any) -> bool:
     if isinstance(result, list):
         return bool(result) and isinstance(result[0], command)
     return isinstance(result, (command, message))
+
+
+def run_setting(key: str) -> str | None:
+    """What the run that is under way has under a key of `configurable`, also on a worker."""
+    value: str | None = on_first_call("dsl2graph.compat.langchain").ambient_config().get("configurable", {}).get(key)
+    return value

@@ -2,7 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain_core.embeddings import Embeddings
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
+from langgraph.types import Command
 
 import dsl2graph
 from dsl2graph import models
@@ -110,3 +112,35 @@ def test_a_vector_of_zeros_is_like_no_other(tools_with, monkeypatch):
     monkeypatch.setattr(models, "embeddings", lambda name, named: EmbeddingModel(Topics(), name, Tariff(name)))
     matches = filled(tools_with('embeddings = "topics"')).call("memory.search", {"query": "tea"}).data
     assert [match["score"] for match in matches] == [1, 0, 0]
+
+
+def saving(text, **params):
+    return {"name": "save", "nodes": [{"id": "save", "tool": "memory.save", "params": {"text": text, **params}}]}
+
+
+def recalled(runner, user=None, **params):
+    nodes = [{"id": "find", "tool": "memory.search", "params": {"query": "tea", **params}}]
+    run = runner.start({"name": "find", "nodes": nodes}, user=user)
+    return sorted(each["text"] for each in run.outputs["result"])
+
+
+@pytest.mark.parametrize("index", [None, {"dims": 2, "embed": Topics()}])
+def test_a_user_recalls_their_own_memories_and_the_common_ones(index, tools):
+    runner = dsl2graph.Runner(store=InMemoryStore(index=index))
+    runner.start(saving("Ana's tea"), user="ana")
+    runner.start(saving("free tea"), user="ana")
+    runner.start(saving("free tea", shared=True), user="ana")
+    runner.start(saving("old tea"))
+    assert recalled(runner, "ana") == ["Ana's tea", "free tea", "old tea"]
+    for found in recalled(runner, "bo"), recalled(runner), recalled(runner, "ana", shared=True):
+        assert found == ["free tea", "old tea"]
+
+
+@pytest.mark.parametrize("resumer", [{}, {"user_id": "bo"}])
+def test_a_graph_saves_for_the_user_who_started_it_whoever_resumes(resumer, tools):
+    workflow = saving("Ana's tea")
+    workflow["nodes"].insert(0, {"id": "ask", "type": "human", "prompt": "Save?"})
+    graph = dsl2graph.compile(workflow, checkpointer=InMemorySaver())
+    graph.invoke({}, {"configurable": {"thread_id": "1", "user_id": "ana"}})
+    graph.invoke(Command(resume="yes"), {"configurable": {"thread_id": "1", **resumer}})
+    assert [recalled(dsl2graph.Runner(), user) for user in ("ana", "bo")] == [["Ana's tea"], []]

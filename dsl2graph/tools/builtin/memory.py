@@ -8,7 +8,7 @@ from functools import cached_property
 from hashlib import sha256
 from typing import TYPE_CHECKING, Annotated, Any
 
-from dsl2graph.core.chat import MEMORY_OWNER
+from dsl2graph.core.chat import MEMORY_OWNER, RECALLS_COMMON
 from dsl2graph.core.events import report_progress
 from dsl2graph.errors import CallError
 from dsl2graph.formats.documents import Page
@@ -16,7 +16,7 @@ from dsl2graph.settings import Project
 from dsl2graph.tools.search.passages import PASSAGE_BYTES, Splitter
 from dsl2graph.tools.search.vectors import Embedder, batches, may_embed
 from dsl2graph.tools.search.words import codes_in, words_in
-from dsl2graph.tools.spec import on_first_call
+from dsl2graph.tools.spec import run_setting
 
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore, SearchItem
@@ -29,7 +29,7 @@ TEXT_CHARACTERS = 100_000
 _EVERYTHING = 2**31 - 1
 
 Namespace = tuple[str, ...]
-Shared = Annotated[bool, "In a chat, use the memories that all users share, and not this user's own"]
+Shared = Annotated[bool, "Use the memories that all users share, and not this user's own"]
 
 
 class Memory:
@@ -68,24 +68,27 @@ class Memory:
         """Recall the remembered facts and notes that best match a query."""
         if limit < 1 or not query.strip():
             raise CallError("`query` must not be empty, and `limit` must be at least 1", "never")
+        namespaces = _searched(shared)
         with self._store() as store:
             if self._store_has_index and may_embed():
                 scored = [
                     (item.score or 0, item)
                     for passage in _passages(query)
-                    for item in store.search(_namespace(shared), query=passage, limit=limit)
+                    for namespace in namespaces
+                    for item in store.search(namespace, query=passage, limit=limit)
                 ]
             else:
-                scored = self._scored(query, store.search(_namespace(shared), limit=_EVERYTHING), store)
+                items = [item for namespace in namespaces for item in store.search(namespace, limit=_EVERYTHING)]
+                scored = self._scored(query, items, store)
         scored.sort(key=lambda pair: (pair[0], pair[1].updated_at), reverse=True)
-        best: dict[tuple[Namespace, str], dict[str, Any]] = {}  # a memory scores as its best passage does
+        best: dict[tuple[str, str], dict[str, Any]] = {}  # a memory scores as its best passage or copy does
         for score, item in scored:
             match = {"key": item.key, "text": item.value["text"], "score": round(score, 4)}
-            best.setdefault((item.namespace, item.key), match)
+            best.setdefault((item.key, item.value["text"]), match)
         return list(best.values())[:limit]
 
     def forget(self, owner: str) -> None:
-        """Delete all that chats have kept for one owner."""
+        """Delete all that is kept for one owner."""
         if self._given is not None or (self._project.state_folder / FILE_NAME).exists():
             with self._store() as store:
                 for item in store.search(_namespace_of(owner), limit=_EVERYTHING):
@@ -200,10 +203,15 @@ def _vectors_in(value: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _namespace(shared: bool) -> Namespace:
-    """Where this call's memories are: with the user of a chat, or among the shared ones."""
-    config = on_first_call("dsl2graph.compat.langchain").ambient_config()
-    owner = config.get("configurable", {}).get(MEMORY_OWNER)
+    """Where this call's memories are: with the run's user, or among the common ones."""
+    owner = run_setting(MEMORY_OWNER)
     return NAMESPACE if shared or owner is None else _namespace_of(owner)
+
+
+def _searched(shared: bool) -> list[Namespace]:
+    """Where this call looks for memories."""
+    own = _namespace(shared)
+    return [own, NAMESPACE] if own != NAMESPACE and run_setting(RECALLS_COMMON) else [own]
 
 
 def _namespace_of(owner: str) -> Namespace:

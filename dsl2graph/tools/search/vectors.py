@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from dsl2graph.core.policy import CONTAINED
 from dsl2graph.errors import CallError
 from dsl2graph.settings import Project
-from dsl2graph.tools.spec import on_first_call
+from dsl2graph.tools.spec import run_setting
 
 if TYPE_CHECKING:
     from dsl2graph.models.embedding import EmbeddingModel
@@ -22,7 +22,7 @@ _SIGN_DIGIT = b"0" * 128 + b"1" * 128  # for each value of a float's last byte
 
 def may_embed() -> bool:
     """Whether the run that is under way may ask an embedding model. A simulated one goes by words."""
-    return CONTAINED not in on_first_call("dsl2graph.compat.langchain").ambient_config().get("configurable", {})
+    return not run_setting(CONTAINED)
 
 
 class Embedder:
