@@ -12,6 +12,7 @@ KEEP = "keep"
 AGAIN = "again"
 
 CONTAINED = "__dsl2graph_contained"  # in `configurable`: the run is simulated, so it asks no embedding model
+SIMULATED = "__dsl2graph_simulated"  # likewise: it is on the offline model, even if it may make side effects
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class Plan:
     prices: Prices
     workspace: Workspace
     tools: ToolRegistry
+    is_simulated: bool  # the offline model answers or was chosen
     # A `Runner` settles these two for each run, so only `compile` sets them.
     is_contained: bool = False  # being simulated, its runs keep to the workspace
     workflow_path: Path | None = None  # beside which the scenario file is

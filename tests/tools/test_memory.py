@@ -144,3 +144,14 @@ def test_a_graph_saves_for_the_user_who_started_it_whoever_resumes(resumer, tool
     graph.invoke({}, {"configurable": {"thread_id": "1", "user_id": "ana"}})
     graph.invoke(Command(resume="yes"), {"configurable": {"thread_id": "1", **resumer}})
     assert [recalled(dsl2graph.Runner(), user) for user in ("ana", "bo")] == [["Ana's tea"], []]
+
+
+@pytest.mark.parametrize("user", [None, "ana"])
+@pytest.mark.parametrize("dry_run", [None, False])
+def test_only_simulated_runs_recall_simulated_memories(user, dry_run, tools):
+    real, offline = dsl2graph.Runner(), dsl2graph.Runner(model="offline")
+    real.start(saving("real tea"), user=user)
+    offline.start(saving("made-up tea"), user=user, dry_run=dry_run)
+    dsl2graph.compile(saving("more tea"), model="offline", dry_run=dry_run).invoke({})
+    assert recalled(real, user) == ["real tea"]
+    assert recalled(offline, user) == ["made-up tea", "more tea", "real tea"]

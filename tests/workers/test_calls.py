@@ -71,6 +71,18 @@ def test_a_chat_s_history_and_memories_stay_its_own_on_a_worker(farm):
     assert replies == ["likes tea 0", "likes tea|likes tea 1", "likes tea 0"]
 
 
+def test_a_worker_keeps_users_and_simulated_memories_apart():
+    def found(runner, text, user):
+        save = {"tool": "memory.save", "params": {"text": text}}
+        run = runner.start(flow(save, {"tool": "memory.search", "params": {"query": "oolong"}}), user=user)
+        return sorted(each["text"] for each in run.outputs["result"])
+
+    assert found(Runner(), "common oolong", None) == ["common oolong"]
+    assert found(Runner(model="offline"), "made-up oolong", "cy") == ["common oolong", "made-up oolong"]
+    assert found(Runner(), "Cy's oolong", "cy") == ["Cy's oolong", "common oolong"]
+    assert found(Runner(), "Di's oolong", "di") == ["Di's oolong", "common oolong"]
+
+
 def test_results_and_history_are_those_of_a_local_run(call, monkeypatch):
     odd = {"__type__": "datetime", "__value__": "你好", "large": 2**70}
     workflow = flow(

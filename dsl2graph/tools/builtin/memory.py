@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from dsl2graph.core.chat import MEMORY_OWNER, RECALLS_COMMON
 from dsl2graph.core.events import report_progress
+from dsl2graph.core.policy import SIMULATED
 from dsl2graph.errors import CallError
 from dsl2graph.formats.documents import Page
 from dsl2graph.settings import Project
@@ -58,8 +59,9 @@ class Memory:
         if self._store_has_index and _passages(text) != [text]:
             value["passages"] = _passages(text)
             indexed = ["passages[*]"]
+        namespace = _simulated(_namespace(shared)) if run_setting(SIMULATED) else _namespace(shared)
         with self._store() as store:
-            store.put(_namespace(shared), key, value, index=indexed if may_embed() else False)
+            store.put(namespace, key, value, index=indexed if may_embed() else False)
         return key
 
     def search(
@@ -91,8 +93,9 @@ class Memory:
         """Delete all that is kept for one owner."""
         if self._given is not None or (self._project.state_folder / FILE_NAME).exists():
             with self._store() as store:
-                for item in store.search(_namespace_of(owner), limit=_EVERYTHING):
-                    store.delete(item.namespace, item.key)
+                for namespace in (_namespace_of(owner), _simulated(_namespace_of(owner))):
+                    for item in store.search(namespace, limit=_EVERYTHING):
+                        store.delete(item.namespace, item.key)
 
     @contextmanager
     def _store(self) -> Iterator["BaseStore"]:
@@ -211,7 +214,13 @@ def _namespace(shared: bool) -> Namespace:
 def _searched(shared: bool) -> list[Namespace]:
     """Where this call looks for memories."""
     own = _namespace(shared)
-    return [own, NAMESPACE] if own != NAMESPACE and run_setting(RECALLS_COMMON) else [own]
+    real = [own, NAMESPACE] if own != NAMESPACE and run_setting(RECALLS_COMMON) else [own]
+    return [*real, *map(_simulated, real)] if run_setting(SIMULATED) else real
+
+
+def _simulated(namespace: Namespace) -> Namespace:
+    """Where runs on the offline model save instead, so that no real run recalls what they made up."""
+    return "dsl2graph", "simulated", *namespace[1:]
 
 
 def _namespace_of(owner: str) -> Namespace:
