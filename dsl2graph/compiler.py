@@ -101,7 +101,8 @@ class Compiler:
         program = assemble(flow, self.bindings)  # which settles `uses_workers` and `models_in_use`
         tariffs = list(dict.fromkeys(model.tariff for model in self.models_in_use))
         prices = Prices(tariffs, self.project.models)
-        plan = Plan(flow, program, prices, self.bindings.workspace, self.bindings.tools, self.is_offline)
+        bindings = self.bindings
+        plan = Plan(flow, program, prices, bindings.workspace, bindings.tools, self.is_offline, bindings.lacks_model)
         graph_class = QueuedGraph if self.uses_workers else WorkflowGraph
         return graph_class.of(plan, checkpointer=checkpointer, store=self.store)
 

@@ -13,6 +13,7 @@ AGAIN = "again"
 
 CONTAINED = "__dsl2graph_contained"  # in `configurable`: the run is simulated, so it asks no embedding model
 SIMULATED = "__dsl2graph_simulated"  # likewise: it is on the offline model, even if it may make side effects
+LACKS_MODEL = "__dsl2graph_lacks_model"  # likewise: that is only because no model is set
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,11 @@ class Bindings:
         """Whether any step that is bound so far gets its answers from the offline model."""
         return any(model.simulated for model in self.answering)
 
+    @property
+    def lacks_model(self) -> bool:
+        """Whether the offline model answers any of them only because no model is set."""
+        return any(model.unasked for model in self.answering)
+
     def callee(self, step: CallStep) -> Callee:
         """Bind a step to what it calls in this process. Raises SetupError if that is missing or cannot be used."""
         if isinstance(step, Code):

@@ -31,7 +31,7 @@ from dsl2graph.core.concurrency import call_briefly, either, on_ctrl_c, run_sync
 from dsl2graph.core.dialogue import owner_of_memories
 from dsl2graph.core.given_files import GivenFiles, has_files
 from dsl2graph.core.nodes import NO_RECURSION_LIMIT
-from dsl2graph.core.policy import CONTAINED, SIMULATED, Budget
+from dsl2graph.core.policy import CONTAINED, LACKS_MODEL, SIMULATED, Budget
 from dsl2graph.core.run_files import RunFiles, current_files
 from dsl2graph.core.values import to_data
 from dsl2graph.display.diagram import Diagram, diagram_of
@@ -278,6 +278,8 @@ class WorkflowGraph(Drawable, CopyableGraph):
             config["configurable"][CONTAINED] = "yes"
         if self.plan.is_simulated:
             config["configurable"][SIMULATED] = "yes"
+        if self.plan.lacks_model:
+            config["configurable"][LACKS_MODEL] = "yes"
         config["metadata"] = {**config.get("metadata", {}), "workflow_run": run.driver.run_id}
         config["recursion_limit"] = NO_RECURSION_LIMIT
         config["max_concurrency"] = self.plan.program.width

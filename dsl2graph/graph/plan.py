@@ -30,6 +30,7 @@ class Plan:
     workspace: Workspace
     tools: ToolRegistry
     is_simulated: bool  # the offline model answers or was chosen
+    lacks_model: bool  # it answers only because no model is set
     # A `Runner` settles these two for each run, so only `compile` sets them.
     is_contained: bool = False  # being simulated, its runs keep to the workspace
     workflow_path: Path | None = None  # beside which the scenario file is

@@ -175,6 +175,8 @@ class Graphs:
         given_model = None if keeps_its_model else self.model
         compiler = self.compiler(project, setup.chosen_model(given_model))
         graph = compiler.graph(setup.flow)
+        if setup.lacks_model and not compiler.bindings.models.override_name:  # it is still nobody's choice
+            graph.plan = replace(graph.plan, lacks_model=graph.plan.is_simulated)
         setup.require_same(compiler)
         return Compiled(graph, setup, b"", find_project, project, {}, surroundings)
 

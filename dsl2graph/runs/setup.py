@@ -39,6 +39,7 @@ class Setup:
     keeps_results: bool = False  # for reuse, which the first release lacked
     workflow_file: str | None = None  # its name in its folder
     flex: bool | None = None
+    lacks_model: bool = False  # it is `offline` only because no model was set
 
     @classmethod
     def of(cls, compiler: "Compiler", flow: Flow, file: Path | None, home: Path | None) -> "Setup":
@@ -67,6 +68,7 @@ class Setup:
             uses_workers=compiler.uses_workers,
             keeps_results=True,
             flex=project.flex,
+            lacks_model=compiler.bindings.lacks_model,
         )
 
     @classmethod

@@ -24,7 +24,7 @@ from dsl2graph.compat.langchain import ambient_config
 from dsl2graph.core.chat import MEMORY_OWNER, RECALLS_COMMON
 from dsl2graph.core.concurrency import TimedOut, call_async, call_briefly
 from dsl2graph.core.copies import keep, references_in
-from dsl2graph.core.policy import CONTAINED, SIMULATED, Budget, Policy
+from dsl2graph.core.policy import CONTAINED, LACKS_MODEL, SIMULATED, Budget, Policy
 from dsl2graph.core.run_files import current_writes, keep_copy, note_writes
 from dsl2graph.core.sources import Source, note, on_source
 from dsl2graph.errors import CallError, SetupError, describe
@@ -177,7 +177,8 @@ class QueuedStep:
     async def _message(self, request: Request, caller: Caller) -> Message:
         task = current_task()
         settings = ambient_config()["configurable"]
-        task |= {key: settings[key] for key in (MEMORY_OWNER, RECALLS_COMMON, CONTAINED, SIMULATED) if settings.get(key)}
+        for_tools = MEMORY_OWNER, RECALLS_COMMON, CONTAINED, SIMULATED, LACKS_MODEL
+        task |= {key: settings[key] for key in for_tools if settings.get(key)}
         message = Message(self._encoded, self._model, request, task, caller.id.run, str(caller.id.position))
         message = replace(message, wants_sources=on_source.get() is not None, flex=self._bindings.models.flex)
         written = current_writes()

@@ -21,6 +21,7 @@ from dsl2graph.errors import CallError
 from dsl2graph.formats.documents import read_pages
 from dsl2graph.formats.documents.page_ranges import Pages, page_ranges
 from dsl2graph.formats.reading import FILE_BYTES, ending_of
+from dsl2graph.tools.builtin.simulated_files import sparing_real_files
 from dsl2graph.tools.builtin.workspace import Workspace
 from dsl2graph.wording import phrase, say
 
@@ -232,7 +233,8 @@ def writing(workspace: Workspace, path: str) -> Iterator[Path]:
     if path.endswith(("/", "\\")):
         raise CallError(say("`{0}` names a folder; add the file's name", path), "never")
     try:
-        yield place
+        with sparing_real_files(workspace, place):
+            yield place
     except TimeoutError:  # an OSError, but the step's and not the file's
         raise
     except (FileExistsError, NotADirectoryError):
