@@ -1,11 +1,12 @@
 """What LangGraph offers no public or stable way to do with a config, a running task or a compiled graph."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from copy import copy
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.base import RunnableBindingBase
 from langgraph._internal._config import ensure_config
 from langgraph._internal._constants import (
     CONFIG_KEY_CALL,
@@ -18,7 +19,7 @@ from langgraph._internal._constants import (
     CONFIG_KEY_TASK_ID,
     TASKS,
 )
-from langgraph.channels import Topic
+from langgraph.channels import BinaryOperatorAggregate, Topic
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel._messages import StreamMessagesHandler
@@ -45,6 +46,20 @@ def effective_config(graph: Graph, given: RunnableConfig | None) -> RunnableConf
 def is_within_a_node(config: RunnableConfig) -> bool:
     """Whether a graph that is run with this config is a subgraph of a running one."""
     return CONFIG_KEY_TASK_ID in config["configurable"]
+
+
+def parent_reducers(graph: Graph, config: RunnableConfig) -> dict[str, Callable[[Any, Any], Any]] | None:
+    """By key, the reducers of the running graph whose node this graph is. None if it is only called within one."""
+    if CONFIG_KEY_CALL not in config["configurable"]:
+        return None
+    loop = loop_of(config)
+    node = loop.nodes.get(config.get("metadata", {}).get("langgraph_node"))
+    runnable = node.bound if node else None
+    while isinstance(runnable, RunnableBindingBase):  # as from `with_retry`
+        runnable = runnable.bound
+    if runnable is not graph:
+        return None
+    return {key: each.operator for key, each in loop.channels.items() if isinstance(each, BinaryOperatorAggregate)}
 
 
 def runtime_of(config: RunnableConfig) -> Runtime[Any]:

@@ -8,6 +8,7 @@ from dsl2graph.flow import steps as s
 from dsl2graph.flow.cycles import cycles
 from dsl2graph.graph import actions, blocks, loops, pauses
 from dsl2graph.graph.ahead import Scout
+from dsl2graph.graph.as_node import as_update
 from dsl2graph.graph.bindings import Bindings, Callee
 from dsl2graph.graph.blocks import BuiltAction
 from dsl2graph.graph.bodies import Program
@@ -31,6 +32,9 @@ def assemble(flow: s.Flow, bindings: Bindings) -> Program:
         outputs = await with_kept_files(flow, outputs, scope.frame.run, bindings.workspace, flow.id)
         if flow.is_chat:
             outputs = turn_outputs(flow, scope, outputs)
+        reducers = scope.frame.run.parent_reducers
+        if reducers is not None:
+            outputs = as_update(outputs, scope["inputs"], reducers)
         withheld = scope.frame.run.withheld
         scope.changes = {OUTPUTS: {name: value for name, value in outputs.items() if name not in withheld}}
         return ""  # the key of no stage

@@ -23,6 +23,7 @@ from dsl2graph.compat.langgraph import (
     attributes_of,
     effective_config,
     is_within_a_node,
+    parent_reducers,
 )
 from dsl2graph.compat.tracers import may_be_traced, with_filters
 from dsl2graph.core import limits
@@ -219,6 +220,8 @@ class WorkflowGraph(Drawable, CopyableGraph):
         limits = RunnableConfig(recursion_limit=full["recursion_limit"], max_concurrency=caller_cap)
         end_listeners = [driver.on_step] if driver.on_step else []
         run = RunContext(driver, lanes, limits, checkpointed, end_listeners, account, run_files)
+        if plan.flow.outputs is None:
+            run.parent_reducers = parent_reducers(self, full)
         if is_nested and not checkpointed and plan.flow.outputs is None:
             # The copies go with this run, so their references must not replace the files in the parent's state.
             run.withheld = [name for name, field in plan.flow.inputs["properties"].items() if has_files(field)]

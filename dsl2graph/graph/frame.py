@@ -29,6 +29,7 @@ from dsl2graph.core.run_files import RunFiles
 from dsl2graph.core.tokens import OnToken
 from dsl2graph.errors import StepError
 from dsl2graph.failures import Failure
+from dsl2graph.graph.as_node import Reducers
 from dsl2graph.graph.budgets import ThreadAccount
 
 FRAME = f"{OWN_KEY}frame"  # its key in `configurable`
@@ -100,6 +101,7 @@ class RunContext:
     account: ThreadAccount | None = None
     files: RunFiles = field(default_factory=RunFiles)
     withheld: Collection[str] = ()  # variables that do not go back to a parent graph
+    parent_reducers: Reducers | None = None  # if it is a parent graph's node, and its variables are the update
     traced: bool = False
     is_unwatched: bool = False  # no checkpointer, stream, callback or parent graph sees its nodes
     has_failures: bool = False

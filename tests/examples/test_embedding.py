@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import operator
 import threading
 from itertools import groupby
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
@@ -174,3 +176,34 @@ def test_a_steps_update_never_overtakes_its_tokens(version):
             order.append(data[1]["step"] if mode == "messages" else f"{next(iter(data))} ended")
             assert ended.wait(20)  # a slow reader, whom the run leaves behind
     assert [label for label, _ in groupby(order)] == ["a", "a ended", "b", "b ended", "c ended", "each ended"]
+
+
+class Lists(TypedDict):
+    kept: Annotated[list, operator.add]
+    grown: Annotated[list, operator.add]
+    latest: Annotated[list, lambda old, new: new]
+    plain: list
+
+
+GROWING = {
+    "name": "growing",
+    "inputs": dict.fromkeys(Lists.__annotations__, "array"),
+    "nodes": [{"id": f"to_{name}", "value": "b", "append_to": name} for name in ("grown", "latest", "plain")],
+}
+GIVEN = {name: ["a"] for name in Lists.__annotations__}
+GROWN = {"kept": ["a"], "grown": ["a", "b"], "latest": ["a", "b"], "plain": ["a", "b"]}
+
+
+@pytest.mark.parametrize("wrap", [lambda graph: graph, lambda graph: graph.with_retry()])
+def test_a_node_gives_no_reducer_its_own_items_again(wrap, call):
+    graph = dsl2graph.compile(GROWING | {"nodes": [*GROWING["nodes"], {"id": "ask", "type": "human"}]})
+    parent = StateGraph(Lists).add_node("inner", wrap(graph)).add_edge(START, "inner").compile(InMemorySaver())
+    call(parent, "invoke", GIVEN, THREAD)
+    assert call(parent, "invoke", Command(resume="yes"), THREAD) == GROWN
+
+
+def test_a_function_within_a_node_gets_all_the_variables():
+    graph, results = dsl2graph.compile(GROWING), []
+    parent = StateGraph(Lists).add_node("inner", lambda state, config: results.append(graph.invoke(state, config)))
+    parent.add_edge(START, "inner").compile().invoke(GIVEN)
+    assert results == [GROWN | {"result": "b"}]
