@@ -110,6 +110,18 @@ def test_a_limit_says_what_the_rest_would_cost(cli):
     assert "about 60 tokens; the price is unknown" in cli(f"{BATCH} --limit 2 --model unheard-of").err
 
 
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl"])
+@pytest.mark.parametrize("flag", ["--limit 1", "--offline"])
+def test_results_that_would_be_lost_are_kept_beside_out(cli, ending, flag):
+    command, kept = BATCH.replace("out.csv", f"out.{ending}"), Path(f"out-earlier.{ending}")
+    cli(f"{command} --limit 2"), cli(command)
+    earlier = Path(f"out.{ending}").read_bytes()
+    write("flow.yaml", TWO_STEPS.replace('"second', '"then'))
+    assert f"kept as {kept}" in cli(f"{command} {flag}").err
+    cli(f"{command} {flag}"), cli(command)
+    assert list(Path().glob("out-*")) == [kept] and kept.read_bytes() == earlier
+
+
 def test_a_spent_budget_fails_and_keeps_what_was_done(cli, server):
     write_rows(40)
     done = cli(f"{BATCH} --budget tokens=500")

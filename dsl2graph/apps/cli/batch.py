@@ -66,7 +66,7 @@ def batch_command(options: Namespace) -> int:
                 run_sync(job.drive(progress))
         finally:
             if progress.latest:  # before that every row looks pending, and OUT may know better
-                written = batch_output.write(batch, options.output)
+                written = batch_output.write(batch, options.output, runner)
 
     if options.save:
         save_rows_files(batch, runner, options.save)
