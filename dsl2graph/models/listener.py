@@ -10,7 +10,7 @@ from dsl2graph.core.tokens import TokenStream
 from dsl2graph.errors import well_formed
 from dsl2graph.models.faults import without_keys
 from dsl2graph.models.malformed_calls import with_calls_as_written
-from dsl2graph.models.reasoning import AnswerFilter, has_unopened_reasoning
+from dsl2graph.models.reasoning import AnswerFilter, has_reasoning_apart, has_unopened_reasoning
 
 
 class FirstListener(BaseCallbackHandler):
@@ -24,7 +24,7 @@ class FirstListener(BaseCallbackHandler):
     def __init__(
         self,
         keys: list[str],
-        unopened_reasoning: bool,
+        unopened_reasoning: bool | None,
         ordinary_tags: list[str],
         tokens: TokenStream | None,
         has_tools: bool = False,
@@ -73,9 +73,12 @@ class FirstListener(BaseCallbackHandler):
             return
         if message.tool_call_chunks:
             self._call_chunks.append(message)
+        if has_reasoning_apart(message):
+            self._answer.expect_no_unopened()
         text = str(message.text)
         self._pieces.append(text)
-        is_last = message.chunk_position == "last"
+        # `stream_events(version="v3")` marks no chunk as the last.
+        is_last = message.chunk_position == "last" or bool((chunk.generation_info or {}).get("finish_reason"))
         shown = self._answer.add(self._whole(text, is_last))
         if is_last:
             shown += self._answer.rest()
@@ -103,7 +106,7 @@ class FirstListener(BaseCallbackHandler):
         generation: Any = response.generations[0][0]
         written = "".join(self._pieces) or str(generation.message.text)
         answer = _answer_in(written, self._ordinary_tags)
-        if answer != written:
+        if answer != written or answer != str(generation.message.text):  # which lacks what is still held back
             self._written = written if isinstance(generation.message.content, str) else None
             _set_text(generation.message, answer)
             generation.text = answer

@@ -46,7 +46,13 @@ from dsl2graph.models.listener import FirstListener, StreamingListener
 from dsl2graph.models.malformed_calls import reply_behind
 from dsl2graph.models.offline import OfflineChatModel
 from dsl2graph.models.providers import CacheRules, provider_of
-from dsl2graph.models.reasoning import ORDINARY_TAGS, answer_in, has_unopened_reasoning, tags_mentioned_in
+from dsl2graph.models.reasoning import (
+    ORDINARY_TAGS,
+    answer_in,
+    has_unopened_reasoning,
+    may_reason_unopened,
+    tags_mentioned_in,
+)
 from dsl2graph.models.shapes import Shaped, settings_of, shaped
 from dsl2graph.models.text_tools import with_calls_from_text, with_tools_described
 from dsl2graph.models.wrappers import ChatModel, models_in
@@ -54,6 +60,7 @@ from dsl2graph.wording import joined
 
 AUTHOR = "dsl2graph_model"  # in a reply's metadata, the name of the model that wrote it
 UNOPENED = "reasons with no opening tag"  # among an endpoint's lessons
+PLAIN = "has answered without that"  # likewise, with the settings, since they can turn reasoning on
 REFUSED_BOUND = "refused bound"  # likewise: a bound on a reply that is past the model's own
 SHOWN_FROM = 4096  # tokens; under a budget's bound that is lower, a reply is not streamed
 
@@ -276,10 +283,10 @@ class Model:
         if request.tools_in_text:
             messages = with_tools_described(messages, request.tools)
         ordinary_tags = tags_mentioned_in(messages)
+        if self.endpoint.lessons.get(UNOPENED):  # or a user could type the tag to see the reasoning
+            ordinary_tags = [tag for tag in ordinary_tags if tag != "</think>"]
         listener_class = StreamingListener if tokens else FirstListener
-        listener = listener_class(
-            self._keys, UNOPENED in self.endpoint.lessons, ordinary_tags, tokens, bool(request.tools)
-        )
+        listener = listener_class(self._keys, self._reasons_unopened(), ordinary_tags, tokens, bool(request.tools))
         labels = {"step": call.id.step}
         if call.id.specialist:
             labels["agent"] = call.id.specialist
@@ -309,6 +316,15 @@ class Model:
             return self._marked(listener.restored(reply), ordinary_tags)
         raise failure
 
+    def _reasons_unopened(self) -> bool | None:
+        """Whether a reply may start with reasoning that no tag opens, or None if only its first words can tell."""
+        lessons = self.endpoint.lessons
+        if lessons.get(UNOPENED):
+            return True
+        if self.simulated or (PLAIN, self._settings_text) in lessons:
+            return False
+        return may_reason_unopened(self.tariff.model) or None
+
     def _marked(self, reply: AIMessage, ordinary_tags: list[str]) -> AIMessage:
         """The reply with notes in its metadata: who wrote it, and which tags in it are not reasoning."""
         metadata = reply.response_metadata | {AUTHOR: self.name}
@@ -337,6 +353,8 @@ class Model:
         check_ending(reply)
         if has_unopened_reasoning(str(reply.text), reply.response_metadata.get(ORDINARY_TAGS, ())):
             self.endpoint.lessons[UNOPENED] = True  # so that later streams hold back their start
+        elif reply.text and "</think>" not in answer_in(reply) and not is_cut_off(reply):
+            self.endpoint.lessons[PLAIN, self._settings_text] = True
         if request.tools_in_text:
             reply = with_calls_from_text(reply)
         reply = _settled(reply)

@@ -11,6 +11,7 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from dsl2graph.compat.openai_chat import Hooked
 from dsl2graph.errors import ContentRefused
 from dsl2graph.models.endings import FILTERED
+from dsl2graph.models.reasoning import REASONS_APART
 from dsl2graph.wording import say
 
 # In a reply's `additional_kwargs`: what came with its tool calls, and must go back with them. `message` has the fields
@@ -101,6 +102,8 @@ class _Stream:
         _raise_error_in(choice)
         delta = choice.get("delta") or {}
         message = chunk.message
+        if delta.get("reasoning_content") or delta.get("reasoning"):
+            message.response_metadata[REASONS_APART] = True
         for name, value in _only(delta, MESSAGE_FIELDS).items():
             self._message[name] = _joined(self._message.get(name), value)
         if isinstance(message, AIMessageChunk):

@@ -18,15 +18,28 @@ TAGS = {f"<{name}>": f"</{name}>" for name in ("think", "thinking", "thought", "
 }
 ORDINARY_TAGS = "dsl2graph_ordinary_tags"  # in a reply's metadata; see `tags_mentioned_in`
 # Some servers put the opening tag in the prompt, so that the reply has only the closing one.
-_UNOPENED = re.compile(r"(?:(?!<think>).)*?</think>[ \t\r]*\n\s*", re.DOTALL)
+_UNOPENED = re.compile(r"(?:(?!<think>).)*?</think>([ \t\r]*\n|[\w{\[*#])", re.DOTALL)
+# Until a reply has shown whether a server does so, these are signs that it may: the model's name, and the first words.
+_UNOPENED_MODELS = re.compile(
+    r"\br1\b|qwq|qvq|think|reason|qwen3\.\d|glm-?(z1|4\.[5-9]|5)|minimax-m|nemotron|deepseek-v(3\.\d|4)|exaone|kimi-k2\.",
+    re.IGNORECASE,
+)
+_MUSINGS = (
+    *("Okay, ", "Alright, ", "Hmm", "The user ", "We need to ", "First, I need ", "Let me think", "Thinking Process"),
+    *("嗯", "用户", "好的，用户", "好的，我现在", "好的，我需要", "好，我", "首先，用户", "首先，我需要"),
+)
+REASONS_APART = "dsl2graph_reasons_apart"  # in a chunk's metadata: it came with reasoning in a field of its own
 
 
 class AnswerFilter:
     """Takes a reply piece by piece, and gives back what is sure to be the answer. Reasoning comes only before that."""
 
-    def __init__(self, unopened: bool = False, ordinary: Collection[str] = ()) -> None:
+    def __init__(self, unopened: bool | None = False, ordinary: Collection[str] = ()) -> None:
+        """`unopened` says whether the reply starts within its reasoning. None leaves that to its first words."""
+        self._musings = _MUSINGS if unopened is None else ()
+        self._is_unopened = bool(unopened)
         self._openings = [tag for tag in TAGS if tag not in ordinary]
-        self._closing = "</think>" if unopened else ""  # the tag that is awaited
+        self._closing = ""  # the tag that is awaited
         self._held = ""
         self._searched = 0  # how much of the held text is known not to start that tag
         self.is_reasoning = False  # an opening tag has come, and its closing one has not
@@ -46,10 +59,21 @@ class AnswerFilter:
             if opening:
                 self._closing = TAGS[opening]
                 self.is_reasoning = True
-            elif any(tag.startswith(start) for tag in self._openings):  # it may yet become one
+            elif any(each.startswith(start) for each in self._openings):  # it may yet become one
+                return ""
+            elif self._is_unopened or start.startswith(self._musings):
+                self._closing = "</think>"
+            elif any(each.startswith(start) for each in self._musings):
                 return ""
             else:
                 return self.rest()
+
+    def expect_no_unopened(self) -> None:
+        """Stops waiting for a closing tag that nothing has opened, since the reasoning is over or comes apart."""
+        self._is_unopened = False
+        self._musings = ()
+        if not self.is_reasoning:
+            self._closing = ""
 
     def _drop_reasoning(self) -> bool:
         """Drops the held text up to the end of the closing tag. Returns False if that has not come yet."""
@@ -59,9 +83,9 @@ class AnswerFilter:
             return False
         self._held = self._held[end + len(self._closing) :]
         self._searched = 0
-        self._closing = ""
         self.is_reasoning = False
         self._has_reasoned = True
+        self.expect_no_unopened()
         return True
 
     def rest(self) -> str:
@@ -78,6 +102,18 @@ def tags_mentioned_in(messages: Sequence[BaseMessage]) -> list[str]:
     """The tags that the prompts ask for or quote, which are ordinary text in the reply. `<think>` never is."""
     texts = [str(message.text) for message in messages if message.type != "ai"]
     return [tag for tag in [*TAGS, "</think>"] if tag != "<think>" and any(tag in text for text in texts)]
+
+
+def may_reason_unopened(model: str) -> bool:
+    """Whether a model's name is that of a family whose reasoning can come with only its closing tag."""
+    return bool(_UNOPENED_MODELS.search(model.replace("_", "-")))
+
+
+def has_reasoning_apart(message: BaseMessage) -> bool:
+    """Whether a chunk came with reasoning in a field or a block of its own."""
+    if message.response_metadata.get(REASONS_APART) or message.additional_kwargs.get("reasoning_content"):
+        return True
+    return any(isinstance(block, dict) and block.get("type") in ("reasoning", "thinking") for block in message.content)
 
 
 def has_unopened_reasoning(text: str, ordinary: Collection[str] = ()) -> bool:

@@ -11,7 +11,7 @@ from langchain_openai import ChatOpenAI
 
 import dsl2graph
 from dsl2graph import Agent, Runner, StepError
-from dsl2graph.models.reasoning import TAGS, AnswerFilter, without_reasoning
+from dsl2graph.models.reasoning import TAGS, AnswerFilter, has_unopened_reasoning, without_reasoning
 from dsl2graph.models.selection import DEFAULT_MODEL
 from tests.mock_openai import Fault, Raw, Reply
 
@@ -179,12 +179,56 @@ def test_a_server_whose_reasoning_has_no_opening_tag_is_held_back_once_that_is_k
     assert [graph.invoke({})["result"], tokens(graph), tokens(graph)] == ["Thank you.", "Thanks.", "Hi."]
 
 
+def pieces(graph):
+    return [token.text for token, _ in graph.stream({}, stream_mode="messages") if token.text]
+
+
+@pytest.mark.parametrize(
+    ("model", "reply"),
+    [
+        ("deepseek-ai/DeepSeek-R1-Distill-Qwen-7B", "My rules say no.\n</think>\n\nThank you."),
+        ("glm-4.6", "My rules say no.</think>Thank you."),
+        ("ours", "Okay, the user is rude.\n</think>\nThank you."),
+        ("ours", "嗯 他很粗鲁\n</think>\nThank you."),
+    ],
+)
+def test_the_first_stream_shows_no_reasoning_that_lacks_its_opening_tag(model, reply, server):
+    server.play(reply)
+    assert tokens(dsl2graph.compile(flow(), model=model)) == "Thank you."
+    assert dsl2graph.compile(flow(prompt="Say </think>"), model=model).invoke({})["result"] == "Thank you."
+
+
+@pytest.mark.parametrize(
+    ("model", "reply", "is_held"),
+    [("llama-3", "One and all.", False), ("qwq", "One and all.", True), ("ours", "Okay, one and all.", True)],
+)
+def test_a_plain_reply_is_held_back_at_most_once(model, reply, is_held, server):
+    server.play(reply)
+    graph = dsl2graph.compile(flow(), model=model)
+    first, second = pieces(graph), pieces(graph)
+    assert "".join(first) == "".join(second) == reply
+    assert (len(first) == 1) == is_held and len(second) > 1
+
+
+def test_a_held_reply_reaches_the_stream_of_events(server):
+    server.play("One and all.")
+    run = dsl2graph.compile(flow(), model="qwq").stream_events({}, version="v3")
+    assert "".join(piece for message in run.messages for piece in message.text) == "One and all."
+
+
+def test_reasoning_in_a_field_of_its_own_holds_nothing_back(server):
+    deltas = [{"role": "assistant", "reasoning_content": "Hm."}, {"content": "One"}, {"content": " more."}]
+    server.play(Raw([*map(chunk, deltas), chunk({}, "stop")]))
+    assert pieces(dsl2graph.compile(flow(), model="deepseek-r1")) == ["One", " more."]
+
+
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(
     st.lists(st.sampled_from(["<think>", "</think>", "[THINK]", "[/THINK]", "<", "th", "a", " "])), st.integers(1, 9)
 )
 def test_how_a_reply_is_cut_into_pieces_makes_no_difference(parts, size):
-    text, answer = "".join(parts), AnswerFilter()
+    text = "".join(parts)
+    answer = AnswerFilter(has_unopened_reasoning(text))
     shown = "".join(answer.add(text[start : start + size]) for start in range(0, len(text), size)) + answer.rest()
     assert shown == ("" if answer.is_reasoning else without_reasoning(text))
 
