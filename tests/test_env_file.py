@@ -102,3 +102,14 @@ def test_the_library_does_not_read_it():
 def test_a_new_project_keeps_it_out_of_git(printed):
     printed("new ticket_triage")
     assert ".env" in Path("ticket_triage/.gitignore").read_text().split("\n")
+
+
+@pytest.mark.parametrize(
+    ("before", "added"),
+    [(b"build", b"\n# Keys\n.env\n"), (b".env/\r\n", b"\r\n# Keys\r\n.env\r\n"), (b"\xef\xbb\xbf.env\r\n", b"")],
+)
+def test_a_folders_own_gitignore_gains_it_once(before, added, printed):
+    Path("mine").mkdir()
+    Path("mine/.gitignore").write_bytes(before)
+    printed("new ticket_triage mine"), printed("new support mine")
+    assert Path("mine/.gitignore").read_bytes() == before + added

@@ -1,12 +1,14 @@
 """Writing the files of a new project: all of them, or none."""
 
 import os
+from codecs import BOM_UTF8
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from dsl2graph.errors import InputError
 
 GITIGNORE = b"# Keys\n.env\n"
+_ABOUT_KEYS = {b".env", b"/.env", b"**/.env", b".env*", b"*.env", b"!.env"}  # lines of a .gitignore that settle it
 
 # In the Agent Skills format. It holds no part of the guide, which changes with the project's tools and with upgrades.
 _SKILL = b"""\
@@ -27,6 +29,23 @@ _SKILL_PATHS = ".agents/skills/dsl2graph/SKILL.md", ".claude/skills/dsl2graph/SK
 def skill_files(folder: Path) -> dict[str, bytes]:
     """The skill that leads a coding assistant to the guide, for each place where the folder has nothing in its way."""
     return {path: _SKILL for path in _SKILL_PATHS if _is_free(folder / path)}
+
+
+def ignore_keys(folder: Path) -> bool:
+    """Adds `.env` to a folder's own `.gitignore`, if that lacks it. Returns whether it did. Raises InputError."""
+    path = folder / ".gitignore"
+    if path.is_symlink() or not path.is_file():  # git follows no link here
+        return False
+    try:
+        content = path.read_bytes()
+        if _ABOUT_KEYS & {line.rstrip() for line in content.removeprefix(BOM_UTF8).splitlines()}:
+            return False
+        added = b"\n" + GITIGNORE
+        with path.open("ab") as file:
+            file.write(added.replace(b"\n", b"\r\n") if b"\r\n" in content else added)
+    except OSError as error:
+        raise InputError(f"cannot add `.env` to `{path}`: {error.strerror}") from None
+    return True
 
 
 def _is_free(path: Path) -> bool:

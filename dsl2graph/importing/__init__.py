@@ -8,7 +8,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsl2graph.core.new_files import GITIGNORE, skill_files, write_new
+from dsl2graph.core.new_files import GITIGNORE, ignore_keys, skill_files, write_new
 from dsl2graph.errors import InputError
 from dsl2graph.importing import project
 from dsl2graph.importing.draft import Draft
@@ -60,6 +60,7 @@ def import_app(file: str | os.PathLike[str], folder: str | os.PathLike[str] | No
         raise InputError(say("cannot import `{0}`: {1}", file, one_line(errors[0].message, 200)))
     files = project.project_files(workflow, draft, stem) | _optional_files(draft, target)
     write_new(target, files)
+    ignore_keys(target)
     ids = {step["id"] for step in all_steps(workflow["nodes"])}
     return Imported(
         workflow=target / f"{stem}.yaml",

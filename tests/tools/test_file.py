@@ -164,7 +164,20 @@ def test_secrets_and_stored_runs_are_out_of_reach(path, tools_with, save, link):
     for each in [path, "innocent.txt"]:
         assert "cannot reach it" in read(tools, each).error and "cannot reach it" in write(tools, each).error
     for pattern in ["**", "**/.*", ".*/*"]:
-        assert set(listed(tools, pattern=pattern)) <= {"pyproject.toml"}
+        assert listed(tools, pattern=pattern) == []
+
+
+@pytest.mark.parametrize("path", ["pyproject.toml", "other/pyproject.toml"])
+def test_settings_are_out_of_reach(path, tools, save, link):
+    link("innocent.txt", save(path, '[tool.dsl2graph]\nbroker = "redis://:hunter2@queue"'))
+    save("library/pyproject.toml", '[project]\nname = "library"')
+    attaching = {"name": "w", "nodes": [{"id": "ask", "prompt": "Read it", "attach": path}]}
+    for each in [path, "innocent.txt"]:
+        assert "cannot reach it" in read(tools, each).error
+    with pytest.raises((dsl2graph.StepError, dsl2graph.WorkflowError), match="cannot reach it"):
+        dsl2graph.compile(attaching, model="offline").invoke({})
+    assert "hunter2" not in str(tools.call("docs.search", {"path": ".", "query": "broker", "pattern": "**"}).data)
+    assert listed(tools, pattern="**") == ["library/pyproject.toml"]
 
 
 @pytest.mark.parametrize(
@@ -176,7 +189,7 @@ def test_nothing_that_changes_what_the_project_does_is_written(path, tools, save
     link("innocent.txt", target)
     for each in [path, "innocent.txt"]:
         assert not write(tools, each).ok and not write(tools, each, append=True).ok
-    assert read(tools, path).data == "old"
+    assert target.read_text() == "old"
 
 
 def test_the_program_of_an_mcp_server_is_not_written(save):
@@ -213,7 +226,7 @@ def test_list_follows_no_link_out_or_round_in_circles(tools, outside, link, work
     link("door", outside)
     link("there.txt", outside / "note.txt")
     link("again", workspace)
-    assert listed(tools, pattern="**") == ["pyproject.toml"]
+    assert listed(tools, pattern="**") == []
     assert listed(tools, pattern="door/*") == []
 
 

@@ -56,12 +56,13 @@ def test_nothing_is_written(statement, query, workspace):
         (["SELECT id, id FROM item"], "two columns are named `id`"),
         ([ENDLESS + "SELECT i FROM n"], "add a LIMIT"),
         (["SELECT 1", None, "absent.db"], "there is no database `absent.db`"),
-        (["SELECT * FROM item", None, "pyproject.toml"], "not a database"),
+        (["SELECT * FROM item", None, "notes.txt"], "not a database"),
         (["SELECT 1", None, "../other.db"], "outside the workspace"),
         (["SELECT 1", None, ".dsl2graph/runs.sqlite"], "cannot reach it"),
     ],
 )
-def test_mistakes_are_named(arguments, message, query):
+def test_mistakes_are_named(arguments, message, query, save):
+    save("notes.txt", "These are only notes.")
     assert message in query(*arguments).error
 
 

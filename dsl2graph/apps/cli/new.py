@@ -8,7 +8,7 @@ from dsl2graph.apps.cli import console
 from dsl2graph.apps.cli.console import show
 from dsl2graph.apps.templates import ProjectTemplate, descriptions
 from dsl2graph.core.extras import missing_extra
-from dsl2graph.core.new_files import GITIGNORE, skill_files, write_new
+from dsl2graph.core.new_files import GITIGNORE, ignore_keys, skill_files, write_new
 from dsl2graph.flow.steps import Flow, ModelStep
 from dsl2graph.settings import FILE_NAME, Project
 
@@ -31,6 +31,8 @@ def new_command(options: Namespace) -> int:
     write_new(folder, files)
     for path in files:
         show(f"wrote {folder / path}")
+    if ignore_keys(folder):
+        show(f"added .env to {folder / '.gitignore'}")
     flags = []
     if has_settings:  # a project's own settings stay as they are, so the commands name the tools instead
         _show_missing_settings(template, folder / FILE_NAME)

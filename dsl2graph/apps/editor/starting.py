@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dsl2graph.apps.templates import ProjectTemplate
 from dsl2graph.core.files import Unreadable
-from dsl2graph.core.new_files import GITIGNORE, skill_files, write_new
+from dsl2graph.core.new_files import GITIGNORE, ignore_keys, skill_files, write_new
 from dsl2graph.editing.yaml_text import NotYaml, YamlText
 from dsl2graph.errors import InputError
 from dsl2graph.importing import Imported, import_app
@@ -72,6 +72,7 @@ def copy_template(name: str, path: Path) -> TemplateCopy:
     kept = [each for each in files if os.path.lexists(folder / each)]
     written = {each: content for each, content in files.items() if each not in kept}
     write_new(folder, written)
+    ignore_keys(folder)
 
     notes = [say("Written beside the workflow: {0}.", _listed(list(written)))] if written else []
     if kept:

@@ -17,7 +17,7 @@ from dsl2graph.core.run_files import current_writes, is_foreign, keep_file
 from dsl2graph.core.sources import Source, note, note_reading
 from dsl2graph.core.written_files import Written
 from dsl2graph.errors import CallError, printable
-from dsl2graph.settings import FILE_NAME, STATE_FOLDER, Project
+from dsl2graph.settings import FILE_NAME, STATE_FOLDER, Project, settings_file
 from dsl2graph.tools.builtin.served import is_served
 from dsl2graph.wording import joined, say
 
@@ -128,7 +128,7 @@ class Workspace:
         """
         key = self._key(place)
         has_secrets = _PRIVATE.search(key.replace(os.sep, "/"), self._root_length)
-        return bool(has_secrets) or key in self._database_files
+        return bool(has_secrets) or key in self._private_files or (key.endswith(FILE_NAME) and _has_settings(place))
 
     def _places(self, path: str) -> list[Path]:
         """The path as written and with its links followed. Every rule holds for both."""
@@ -170,12 +170,12 @@ class Workspace:
         return len(self._key(self.root).rstrip(os.sep))
 
     @cached_property
-    def _database_files(self) -> set[str]:
-        """The store of runs, with the files that SQLite keeps beside it."""
-        database = self.project.database
-        if not database:
-            return set()
-        return {self._key(os.path.realpath(database)) + ending for ending in ("", "-wal", "-shm", "-journal")}
+    def _private_files(self) -> set[str]:
+        """The settings, where a URL may have a password, and the store of runs with what SQLite keeps beside it."""
+        files = [os.path.realpath(self.project.file)] if self.project.file else []
+        if self.project.database:
+            files += [os.path.realpath(self.project.database) + ending for ending in ("", "-wal", "-shm", "-journal")]
+        return set(map(self._key, files))
 
     @cached_property
     def _programs(self) -> set[str]:
@@ -183,6 +183,12 @@ class Workspace:
         words = [word for server in self.project.mcp.values() for word in (server.command or "", *server.args)]
         files = [self.project.folder / word for word in (*self.project.tools, *words, FILE_NAME)]
         return {self._key(os.path.realpath(file)) for file in files if os.path.isfile(file)}
+
+
+def _has_settings(place: str | Path) -> bool:
+    """Whether a file is the settings of any project, such as one in a subfolder."""
+    found = settings_file(Path(place).parent)
+    return bool(found and os.path.exists(place) and found.samefile(place))
 
 
 def _refusal(path: str, reason: str, kind: type[CallError] = CallError) -> CallError:
