@@ -17,6 +17,7 @@ from dsl2graph.core.given_files import GivenFiles, has_files
 from dsl2graph.errors import InputError
 from dsl2graph.runs.answers import NO_ANSWER, Reply, checked_answer
 from dsl2graph.runs.archive import Archive
+from dsl2graph.runs.chat.retries import turn_to_retry
 from dsl2graph.runs.chat.turn import IsUnread, Turn, checked_name, taken_turn
 from dsl2graph.runs.claimant import Claimant, Guard, NewRun
 from dsl2graph.runs.graphs import Compiled, Graphs
@@ -158,6 +159,7 @@ class Launcher:
         `earlier` are messages with their replies, which become the history of a conversation that is new.
         A `customer` is one of several people behind the `user`, and has memories of their own.
         A turn that was killed is first driven to its end by `finish`.
+        One that has acted and then failed goes on if its message comes again.
         Raises Refused if a turn has taken the same `request`.
         """
         arrived = clock.timestamp()  # an answer counts from now, however long it stands in line
@@ -185,6 +187,11 @@ class Launcher:
                     is_early = not was_seen and not is_a_cancel(checked[MESSAGE])
                     reply = Reply(question, SignedAnswer(checked[MESSAGE], user, arrived), is_early)
                     return await replace(claimant, compiled=own).claim(run.id, reply, None, turn)
+            failed = await session.read(partial(turn_to_retry, turn=turn, inputs=checked)) if compiled.can_act else None
+            if failed:
+                own = await self._compiled_for(session, failed.id)
+                turn.sent_again = checked[MESSAGE]
+                return await replace(claimant, compiled=own).claim(failed.id, None, None, turn)
             return await claimant.add(NewRun(checked, copies), turn)
 
     async def _finish_those_before(self, session: Session, turn: Turn, finish: Finish) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+import time
 from hashlib import sha256
 
 import httpx
@@ -246,6 +247,35 @@ def test_regenerating_an_earlier_message_in_a_chat_app_asks_before_it_repeats_a_
     del again.messages[-2:]
     assert "once more" in again(text)
     assert reply_to(served, [user("jam")], **customer) == "Order 1 is jam"  # a program with the same token
+
+
+def test_regenerating_asks_however_long_ago_the_message_was(serve, monkeypatch):
+    till = Till()
+    served = till.serve(serve)
+    reply_to(served, TITLE)
+    messages = []
+    for number in range(25):
+        messages.append(user(f"tea {number}"))
+        messages.append(assistant(reply_to(served, messages)))
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 30 * 24 * 3600)
+    assert all("once more" in reply_to(served, messages[:kept]) for kept in (1, 3)) and len(till.orders) == 25
+
+
+def test_regenerating_an_older_message_asks_in_an_app_that_sends_no_chores(serve):
+    till = Till()
+    served = till.serve(serve)
+    chat = Chat(served)
+    chat("jam"), chat("tea"), chat("bun")
+    assert "once more" in send(served, chat.messages[:3], stream=True).text and len(till.orders) == 3
+
+
+def test_regenerating_a_first_message_that_failed_asks_too(serve):
+    till = Till()
+    served = till.serve(serve)
+    reply_to(served, TITLE)
+    assert send(served, [user("boom")]).status_code == 424
+    assert "once more" in reply_to(served, [user("boom")]) and till.orders == ["boom"]
 
 
 def test_an_opening_with_no_side_effect_is_taken_at_once_in_a_chat_app(serve):

@@ -8,7 +8,7 @@ import re
 import time
 
 from dsl2graph.apps.server.chores import own_words
-from dsl2graph.apps.server.matching import CROWD, RETRY_SECONDS, RIVAL_SECONDS, ClientRequest, digest
+from dsl2graph.apps.server.matching import CROWD, RIVAL_SECONDS, ClientRequest, digest
 from dsl2graph.core.chat import USER
 from dsl2graph.runs.store import bookmarks, conversations, records, works
 from dsl2graph.runs.store.connections import Connection
@@ -20,7 +20,6 @@ TO_CONFIRM = "to confirm"
 
 APP = "app"
 APP_FOR_MANY = "app for many"
-HARMLESS_TOOLS = ("memory.save",)
 
 
 def client_id(signed_in: str | None, user_agent: str) -> str:
@@ -52,25 +51,27 @@ def must_confirm(store: Connection, request: ClientRequest) -> bool:
 
 
 def _may_repeat_a_deed(store: Connection, request: ClientRequest) -> bool:
-    """Whether its message has just been said in the same place, with some effect."""
+    """Whether its message has been said before in the same place, with some effect."""
     transcript = request.transcript
     text = transcript.message(len(transcript.new), is_bare=True).text
     for name in bookmarks.with_mark(store, request.said, CROWD):
         key = Key(transcript.owner.workflow, transcript.owner.signed_in, name)
         exchanges = conversations.exchanges_between(store, key, 0, ALL)
-        recent = [each for each in exchanges if each.time > time.time() - RETRY_SECONDS]
-        if any(own_words(each.message or "") == text and _has_consequences(store, each.run) for each in recent):
+        for broken_off in records.runs_in(store, key.id, ["failed", "cancelled"]):
+            exchanges += broken_off.exchanges
+        if any(own_words(each.message or "") == text and _has_consequences(store, each.run) for each in exchanges):
             return True
     return False
 
 
 def _has_consequences(store: Connection, run_id: str) -> bool:
-    """Whether a turn has made a side effect, or may yet make one without its user."""
-    if not records.exists(store, run_id):
+    """Whether a turn may have made a side effect, or may yet make one without its user."""
+    if not run_id:  # it came with a transcript
         return False
+    if not records.exists(store, run_id):  # it has been pruned
+        return True
     run = records.run_named(store, run_id)
     waits_for_user = any(question.to == USER for question in run.questions)
     if run.status in ("running", "waiting") and not waits_for_user:
         return True
-    effects = works.effects_of(store, run.work) if run.work else []
-    return any(each.may_have_acted and each.tool not in HARMLESS_TOOLS for each in effects)
+    return works.has_acted(store, run)

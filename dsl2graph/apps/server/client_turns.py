@@ -117,7 +117,7 @@ async def take_turn(
     user = user_of(request)
     deadline = time.monotonic() + WAIT_SECONDS
     service.check_room_for_stream(user)
-    asked = _client_request(request, transcript, inputs, conversation)
+    asked = replace(_client_request(request, transcript, inputs, conversation), is_streamed=is_streamed)
     position = await ClientPosition.take(
         service.store, asked, _can_regenerate(workflow), await service.can_act(workflow)
     )

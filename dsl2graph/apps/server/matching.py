@@ -65,6 +65,7 @@ class ClientRequest:
     key: str | None = None  # its `Idempotency-Key`
     is_retry: bool = False
     client: str = ""  # see `chat_apps.py`
+    is_streamed: bool = False
 
     @cached_property
     def earlier(self) -> list[str]:

@@ -15,8 +15,6 @@ from dsl2graph.runs.store.bookmarks import Bookmark, Unread
 from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.conversations import Key
 
-SAID_KEPT = 20  # of a conversation's messages, that are known if they are sent again
-
 
 @dataclass
 class ClientPosition:
@@ -42,7 +40,8 @@ class ClientPosition:
         def take(connection: Connection) -> ClientPosition | None:
             key, match = _conversation_for(connection, request)
             app = chat_apps.known_as(connection, request.client)
-            is_in_doubt = app and can_act and not (match or request.name or request.key)
+            may_have_a_button = app or (request.is_streamed and request.earlier)  # as an app that sends no chores has
+            is_in_doubt = may_have_a_button and can_act and not (match or request.name or request.key)
             if is_in_doubt and chat_apps.must_confirm(connection, request):
                 return None
             customer = _customer_of(request)
@@ -52,8 +51,7 @@ class ClientPosition:
             previous = match.bookmark if match else bookmarks.of(connection, key.id)
             bookmark = _next_bookmark(request, previous, match, can_regenerate)
             if can_act:
-                said = [*previous.said[-SAID_KEPT:], request.said]
-                bookmark = bookmark._replace(said=said, marks=sorted({*bookmark.marks, *said}))
+                bookmarks.note_said(connection, key.id, key.name, request.said)
             bookmarks.put(connection, key.id, key.name, bookmark)
             return cls(store, request, key, previous, bookmark, customer)
 
@@ -94,7 +92,7 @@ class ClientPosition:
         """Notes that the client gets this reply. With `is_owed`, it only stands in for the turn's own."""
         exchange = turn.exchanges[-1]
         unread = Unread(exchange.number - 1, exchange.time) if is_owed else Unread(exchange.number)
-        marks = sorted({*self.request.marks(self.bookmark.taken, reply), *self.bookmark.said})
+        marks = self.request.marks(self.bookmark.taken, reply)
         await self._update(self.bookmark._replace(marks=marks, reply=reply, has_asked=has_asked, unread=unread))
 
     async def fail(self, sent: str) -> None:
@@ -108,6 +106,8 @@ class ClientPosition:
     async def _update(self, bookmark: Bookmark) -> None:
         def update(connection: Connection) -> None:
             bookmarks.update(connection, self.key.id, self.key.name, bookmark, self.bookmark.key)
+            if not bookmark.marks and not conversations.row_of(connection, self.key):  # so nobody could delete them
+                bookmarks.forget_said(connection, self.key.id)
 
         async with self.store.session() as session:
             await session.write(update, self.key.id)

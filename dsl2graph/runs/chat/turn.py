@@ -57,6 +57,7 @@ class Turn:
     longest_history: int
     number: int = 0  # the ticket's, and so that of the exchange which it adds
     ahead: list[str] | None = None  # the holders of earlier tickets, or None if its own is not in the line
+    sent_again: str | None = None  # its message, if that goes on with a turn that has failed
     _first_unseen: int = 0  # the number at the head of the line when it joined, whose reply was yet to come
     _dialogue: Dialogue = field(default_factory=lambda: Dialogue(""))
     _waiting: dict[str, Run] = field(default_factory=dict)  # the conversation's turns that wait for somebody, by id
@@ -104,11 +105,12 @@ class Turn:
     def unfinished_before(self, store: Connection) -> list[Run]:
         """The turns to finish before this one begins, in order. Any that says `running` has lost its process."""
         runs = records.runs_in(store, self.key.id, ["running", "failed"])
-        unfinished = [run for run in runs if _was_left_unfinished(store, run) and not self._has_been_passed(store, run)]
+        left = [run for run in runs if _was_left_unfinished(store, run)]
+        unfinished = [run for run in left if not self.has_gone_on_without(store, run)]  # as earlier releases did
         return sorted(unfinished, key=lambda run: run.exchanges[-1].number)
 
-    def _has_been_passed(self, store: Connection, run: Run) -> bool:
-        """Whether the conversation has gone on without this turn, as it did in earlier releases."""
+    def has_gone_on_without(self, store: Connection, run: Run) -> bool:
+        """Whether another turn has taken a message since this run's last exchange."""
         since = conversations.exchanges_between(store, self.key, run.exchanges[-1].number, self.number)
         return any(each.message is not None and each.run != run.id for each in since)
 
@@ -126,6 +128,8 @@ class Turn:
             unanswered = run.exchanges.pop()  # nobody has seen it in the history, so it can stand with its reply
             message = unanswered.message
             attachments = unanswered.attachments
+        if message is None:
+            message = self.sent_again
         run.conversation = self.key.name
         run.user = self.key.user
         run.collection = self.key.id

@@ -2,6 +2,8 @@
 
 A conversation has at most one bookmark, which is one of its parts. For each of the bookmark's `marks` there is an
 entry, which is a part of that mark, so both are found by the table's key. Several conversations may have one mark.
+
+The mark of each message that it has been sent has an entry too, which lasts as long as the conversation.
 """
 
 import json
@@ -12,7 +14,9 @@ from typing import Any, NamedTuple
 from dsl2graph.runs.store import records
 from dsl2graph.runs.store.connections import Connection
 
-BOOKMARK, ENTRY = "bookmark", "entry"
+BOOKMARK = "bookmark"
+SAID = "said"
+ENTRY = "entry"
 
 
 class Unread(NamedTuple):
@@ -39,7 +43,6 @@ class Bookmark(NamedTuple):
     has_asked: bool = False  # whether the reply asks the user something
     unread_before: Unread = Unread()
     unread: Unread = Unread()
-    said: Sequence[str] = ()  # those of the marks that stand for its latest messages, in case one is sent again
 
 
 def with_mark(connection: Connection, mark: str, limit: int) -> list[str]:
@@ -54,7 +57,7 @@ def put(connection: Connection, conversation_id: str, name: str, bookmark: Bookm
     drop(connection, conversation_id)
     if not bookmark.marks:
         return
-    entry = f"{time.time_ns():020} {conversation_id}"
+    entry = _new_entry(conversation_id)
     parts: records.Changes = {(_owner(mark), ENTRY, entry): name.encode() for mark in bookmark.marks}
     parts[conversation_id, BOOKMARK, entry] = json.dumps(bookmark._asdict()).encode()
     records.change_parts(connection, parts)
@@ -78,6 +81,29 @@ def drop(connection: Connection, conversation_id: str) -> None:
         owners = [[conversation_id], *([_owner(mark)] for mark in bookmark.marks)]
         sql = "DELETE FROM dsl2graph_parts WHERE kind IN (?, ?) AND name = ? AND owner IN ({rows})"
         connection.for_rows(sql, owners, BOOKMARK, ENTRY, entry)
+
+
+def note_said(connection: Connection, conversation_id: str, name: str, mark: str) -> None:
+    """Have the mark of a message lead to its conversation from now on."""
+    entry = _new_entry(conversation_id)
+    parts: records.Changes = {(_owner(mark), ENTRY, entry): name.encode()}
+    parts[conversation_id, SAID, f"{mark} {entry}"] = b""
+    records.change_parts(connection, parts)
+
+
+def forget_said(connection: Connection, conversation_id: str) -> None:
+    """Remove the marks of all a conversation's messages."""
+    gone: records.Changes = {}
+    for name in records.parts_of(connection, conversation_id, [SAID]).get(SAID, {}):
+        mark, _, entry = name.partition(" ")
+        gone[_owner(mark), ENTRY, entry] = None
+        gone[conversation_id, SAID, name] = None
+    records.change_parts(connection, gone)
+
+
+def _new_entry(conversation_id: str) -> str:
+    """A name for entries, which sorts by time."""
+    return f"{time.time_ns():020} {conversation_id}"
 
 
 def _lock(connection: Connection, conversation_id: str) -> None:

@@ -225,6 +225,7 @@ def delete(connection: Connection, key: Key, holder: str) -> None:
     connection.query("UPDATE dsl2graph_collections SET summary = ? WHERE id = ?", summary, key.id)
     records.delete_collection(connection, key.id)
     bookmarks.drop(connection, key.id)
+    bookmarks.forget_said(connection, key.id)
     connection.query("DELETE FROM dsl2graph_parts WHERE owner = ? AND kind != ?", key.id, TICKET)
     drop_ticket(connection, key, holder)
     if not holders(connection, key):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dsl2graph.calls.effects.effect import Effect
 from dsl2graph.core.answer import KeptAnswer
 from dsl2graph.core.copies import held, references_in
-from dsl2graph.runs.run import DRY_WORK
+from dsl2graph.runs.run import DRY_WORK, Run
 from dsl2graph.runs.store import records
 from dsl2graph.runs.store.chunks import compressed, unpacked
 from dsl2graph.runs.store.connections import Connection
@@ -17,12 +17,19 @@ from dsl2graph.runs.store.parts import as_bytes
 
 EFFECT = "effect"
 STANDING_ANSWER = "standing answer"
+HARMLESS_TOOLS = ("memory.save",)
 
 
 def effects_of(connection: Connection, work: str) -> list[Effect]:
     stored = records.parts_of(connection, records.owner_of_work(work), [EFFECT]).get(EFFECT, {})
     texts = (unpacked(bytes(content)).decode(errors="surrogatepass") for content in stored.values())
     return [Effect(**json.loads(text)) for text in texts]
+
+
+def has_acted(connection: Connection, run: Run) -> bool:
+    """Whether a run's work may have made a side effect that must not be made twice."""
+    effects = effects_of(connection, run.work) if run.work else []
+    return any(each.may_have_acted and each.tool not in HARMLESS_TOOLS for each in effects)
 
 
 def change(work: str, effect_id: str, effect: Effect | None) -> records.Changes:
