@@ -96,7 +96,7 @@ def read_text(path: str | Path, limit_bytes: int, shown_as: str = "") -> str:
 def decode_text(content: bytes, shown_as: str, encoding: str | None) -> str:
     """Decodes a file's content, with LF line ends. Raises Unreadable.
 
-    A BOM decides. Without one, `encoding` comes before UTF-8, unless it is only a `FallbackEncoding`.
+    A BOM decides. Text that is plainly UTF-8 is read as that, so one `encoding` can serve old files and new.
     """
     if encoding and not is_encoding(encoding):
         raise Unreadable(ENCODING, f" must be {AN_ENCODING}, not `{encoding}`")
@@ -106,14 +106,14 @@ def decode_text(content: bytes, shown_as: str, encoding: str | None) -> str:
         except NotText as error:
             raise NotText(f"{error}, or name its ", ENCODING, ", such as `gbk` or `cp1252`") from None
     as_named = _decoded_or_none(content, encoding)
-    if as_named is not None and not isinstance(encoding, FallbackEncoding):
-        return as_named
     as_utf8 = _decoded_or_none(content, "utf-8")
     if as_utf8 is None:
         if as_named is None:
             raise NotText(f"`{shown_as}` is neither UTF-8 nor {encoding} text; name its right ", ENCODING)
         return as_named
     if as_named is not None and is_in_doubt(as_utf8, as_named):
+        if not isinstance(encoding, FallbackEncoding):
+            return as_named
         doubt = say(
             "`{0}` has `{1}` if it is {2}, but `{3}` if it is UTF-8; save it with a BOM, or give this file its ",
             shown_as,

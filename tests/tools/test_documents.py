@@ -148,6 +148,7 @@ def test_a_bom_comes_before_the_encoding_of_a_step(read):
 
 def test_an_encoding_is_named_by_the_step_or_the_settings(read, tools_with, save):
     assert read("a.txt", "日报\r\n".encode("gbk"), encoding="GBK").data == "日报\n"
+    assert read("new.txt", "日报", encoding="gbk").data == "日报"
     assert "neither UTF-8 nor ascii" in read("b.txt", b"caf\xe9", encoding="ascii").error
     assert "`encoding` must be the name" in read("c.txt", "日报", encoding="base64").error
     tools = tools_with('encoding = "gbk"')
