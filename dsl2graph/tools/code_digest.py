@@ -1,23 +1,28 @@
 """A digest of what a Python tool does. Where it has a source, that is the same on every version of Python."""
 
-import os
 import re
-import sys
-import sysconfig
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from dsl2graph.settings import SECRET_NAME
-from dsl2graph.tools.bound_data import data_bound_to
-from dsl2graph.tools.code_syntax import assignments_around, code_within, globals_read_by, notebook_cells, syntax_of
+from dsl2graph.tools.bound_data import data_bound_to, getter_of
+from dsl2graph.tools.code_syntax import (
+    PASSING,
+    assignments_around,
+    code_within,
+    globals_read_by,
+    is_generated,
+    is_own,
+    notebook_cells,
+    syntax_of,
+)
 
 _FILE_NAME = re.compile(r"[^\n*?<>|]{1,250}\.(?!log$)\w{1,8}")
-_PASSING = re.compile(r"(attr|id)='(now|utcnow|today|time|uuid\d|token_\w+|getpid|mkdtemp)'")  # new in each process
 
 Fact = str | Path  # a path is that of a file which the code may read
 
@@ -51,7 +56,7 @@ def _facts_of(value: Any, seen: set[int], is_the_tool: bool = False) -> Iterator
     seen.add(id(value))
     if isinstance(value, FunctionType):
         is_a_wrapper = hasattr(value, "__wrapped__")  # whose `__module__` is that of what it wraps
-        if (is_the_tool and not is_a_wrapper) or _is_own(value.__globals__.get("__name__")):
+        if (is_the_tool and not is_a_wrapper) or is_own(value.__globals__.get("__name__")):
             yield from _facts_of_function(value, seen)
         yield from _facts_of(getattr(value, "__wrapped__", None), seen, is_the_tool)
     elif isinstance(value, partial):
@@ -62,10 +67,12 @@ def _facts_of(value: Any, seen: set[int], is_the_tool: bool = False) -> Iterator
         yield from _facts_of_object(value.__self__, seen)
     elif isinstance(value, type):
         for owner in value.__mro__:
-            for name, member in sorted(vars(owner).items()) if _is_own(owner.__module__) else ():
+            for name, member in sorted(vars(owner).items()) if is_own(owner.__module__) else ():
                 yield from _facts_of_named(name, member, seen)
     elif isinstance(value, staticmethod | classmethod):
         yield from _facts_of(value.__func__, seen)
+    elif isinstance(value, property | cached_property):
+        yield from _facts_of(getter_of(value), seen)
     elif hasattr(type(value), "cache_info"):  # a function under `cache`
         yield from _facts_of(value.__wrapped__, seen, is_the_tool)
     elif is_the_tool and callable(value):
@@ -75,14 +82,14 @@ def _facts_of(value: Any, seen: set[int], is_the_tool: bool = False) -> Iterator
 def _facts_of_object(value: Any, seen: set[int]) -> Iterator[Fact]:
     """Its class, and the data that it was set up with."""
     yield from _facts_of(type(value), seen)
-    if _is_own(type(value).__module__):
+    if is_own(type(value).__module__):
         yield from data_bound_to(value)
 
 
 def _facts_of_function(function: FunctionType, seen: set[int]) -> Iterator[Fact]:
     yield from map(_constant, [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()])
-    if function.__code__.co_filename == "<string>" and function.__name__.startswith("__"):
-        return  # Python wrote it, as for a dataclass
+    if is_generated(function):
+        return
     yield from syntax_of(function.__code__) or _bytecode_of(function)
     names = sorted({name for code in code_within(function.__code__) for name in code.co_names})
     yield from data_bound_to(function)
@@ -91,7 +98,7 @@ def _facts_of_function(function: FunctionType, seen: set[int]) -> Iterator[Fact]
             if isinstance(cell.cell_contents, FunctionType):
                 yield from _facts_of(cell.cell_contents, seen)
     named = [function.__globals__.get(name) for name in names]
-    modules = [vars(each) for each in named if isinstance(each, ModuleType) and _is_own(each.__name__)]
+    modules = [vars(each) for each in named if isinstance(each, ModuleType) and is_own(each.__name__)]
     yield from _files_among([each for code in code_within(function.__code__) for each in code.co_consts], function)
     yield from _facts_of_globals(function, seen)
     for space in modules:
@@ -112,7 +119,7 @@ def _facts_of_globals(function: FunctionType, seen: set[int]) -> Iterator[Fact]:
             yield assignment.text
             yield from _files_among(assignment.literals, function)
             wanted += sorted(assignment.names.difference(wanted))
-        if not any(_PASSING.search(each.text) for each in own):
+        if not any(PASSING.search(each.text) for each in own):
             yield from _facts_of_named(name, space[name], seen)
 
 
@@ -148,17 +155,3 @@ def _constant(value: Any) -> str:
         return repr(sorted(map(_constant, value)))
     is_plain = isinstance(value, str | bytes | int | float) or type(value).__name__ == "Decimal"
     return repr(value) if is_plain else ""
-
-
-def _is_own(module: str | None) -> bool:
-    """Whether a module is the user's, and not Python's or a library's."""
-    package = (module or "").partition(".")[0]
-    if package in sys.stdlib_module_names or package == "dsl2graph":
-        return False
-    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-    return not file.startswith(_library_folders())
-
-
-@cache
-def _library_folders() -> tuple[str, ...]:
-    return tuple(sysconfig.get_path(name) + os.sep for name in ("purelib", "platlib"))

@@ -3,16 +3,24 @@
 import ast
 import dis
 import linecache
+import os
+import re
 import sys
+import sysconfig
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+PASSING = re.compile(  # in the text of code that gives something new in each process
+    r"(attr|id)='(now|utcnow|today|time|time_ns|monotonic|perf_counter|uuid\d|token_(hex|urlsafe|bytes)|getpid"
+    r"|mk[ds]temp|(Named)?Temporary(Directory|File))'"
+)
 
 _SAY_NOTHING = {"ctx", "kind", "type_comment", "annotation", "returns"}  # fields, about what the code does
 _CHANGERS = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "sort"}  # methods
@@ -30,6 +38,25 @@ class Assignment(NamedTuple):
 
 Assignments = dict[str, list[Assignment]]  # by name
 _as_loaded = WeakKeyDictionary[FunctionType, Assignments]()  # so the answer outlasts an edit to the file
+
+
+def is_own(module: str | None) -> bool:
+    """Whether a module is the user's, and not Python's or a library's."""
+    package = (module or "").partition(".")[0]
+    if package in sys.stdlib_module_names or package == "dsl2graph":
+        return False
+    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+    return not file.startswith(_library_folders())
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    return tuple(sysconfig.get_path(name) + os.sep for name in ("purelib", "platlib"))
+
+
+def is_generated(function: FunctionType) -> bool:
+    """Whether Python wrote a method, as for a dataclass."""
+    return function.__code__.co_filename == "<string>" and function.__name__.startswith("__")
 
 
 def notebook_cells() -> Sequence[str]:
@@ -53,17 +80,22 @@ def assignments_around(function: FunctionType) -> Assignments:
     return _as_loaded[function]
 
 
+@lru_cache(16)
+def _statements_in(source: str) -> list[ast.stmt]:
+    """Those at the top of a text. There are none if it is not Python."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source).body
+    except (SyntaxError, ValueError):
+        return []
+
+
 @lru_cache(1024)
 def _assignments_in(source: str) -> tuple[Assignments, set[str]]:
     """The assignments in a text, and the names to which it gives a whole value."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            statements = ast.parse(source).body
-    except (SyntaxError, ValueError):
-        return {}, set()
     found = defaultdict(list)
     replaced = set()
-    for statement in statements:
+    for statement in _statements_in(source):
         nodes = [] if isinstance(statement, _DEFINITIONS) else list(ast.walk(statement))
         targets = [each for each in nodes if isinstance(getattr(each, "ctx", None), ast.Store)]
         if not targets:
@@ -106,6 +138,31 @@ def names_changed_by(code: CodeType) -> set[str]:
         if isinstance(node, ast.Name):
             names.add(node.id)
     return names
+
+
+@lru_cache(4096)
+def passing_names_around(code: CodeType) -> set[str]:
+    """The variables and attributes to which a function's factory or class gives such as the time or a temporary path.
+
+    One that also rests on a parameter, as `now() - timedelta(days)` does, is not among them.
+    """
+    statements = _statements_in("".join(linecache.getlines(code.co_filename)))
+    around = [each for each in statements if each.lineno <= code.co_firstlineno <= (each.end_lineno or 0)]
+    nodes = [node for each in around for node in ast.walk(each)]
+    parameters = {each.arg for each in nodes if isinstance(each, ast.arg)} - {"self"}
+    passing: set[str] = set()
+    for node in nodes:
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            read = _names_in(node.value, ast.Load)
+            if (read & passing or PASSING.search(_text_of(node.value))) and not read & parameters:
+                passing |= _names_in(node, ast.Store)
+    return passing
+
+
+def _names_in(tree: ast.AST, use: type[ast.expr_context]) -> set[str]:
+    """The variables and attributes that are read, or that are assigned to."""
+    nodes = [each for each in ast.walk(tree) if isinstance(each, ast.Name | ast.Attribute)]
+    return {each.id if isinstance(each, ast.Name) else each.attr for each in nodes if isinstance(each.ctx, use)}
 
 
 @lru_cache(4096)  # so the answer outlasts an edit to the file

@@ -3,7 +3,11 @@
 import datetime
 import runpy
 import shutil
-from functools import partial
+import tempfile
+import time
+import uuid
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 
 import pytest
@@ -292,17 +296,23 @@ def test_a_result_is_stale_once_its_tool_does_something_else(old, new, result):
 
 
 def closure(rate, token):
-    rates = {"vat": rate}
+    rates = {"Turkey": rate}  # which ends as a secret's name does
     calls = []
+    folder = tempfile.mkdtemp(dir=".")
+    scratch = f"{folder}/scratch"
+
+    def count():
+        calls.append(token)
 
     def vat(net: int):
-        calls.append(token)
-        return net * rates["vat"]
+        count()
+        return calls and scratch and net * rates["Turkey"]
 
     return vat
 
 
 def taxed(rate, token, net: int):
+    rate = int(rate)
     return net * rate
 
 
@@ -311,13 +321,42 @@ class Taxer:
         self.rate = rate
         self.token = token
         self.calls = len(token)
+        self.session = uuid.uuid4().hex
+
+    @cached_property
+    def factor(self):
+        return self.rate
 
     def vat(self, net: int):
-        self.calls += bool(self.token)
-        return net * self.rate
+        self.calls += bool(self.token and self.session)
+        return net * self.factor
 
 
-@pytest.mark.parametrize("make", [closure, lambda *given: partial(taxed, *given), lambda *given: Taxer(*given).vat])
+@dataclass
+class Tax:
+    rate: int
+    token: str
+    began: float = field(default_factory=time.monotonic)
+
+    def vat(self, net: int):
+        return self.began and net * self.rate
+
+
+def with_settings(*given):
+    settings = Tax(*given)
+    return lambda net: net * settings.rate
+
+
+MAKERS = {
+    "closure": closure,
+    "partial": lambda *given: partial(taxed, *given),
+    "object": lambda *given: Taxer(*given).vat,
+    "dataclass": lambda *given: Tax(*given).vat,
+    "settings": with_settings,
+}
+
+
+@pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
 def test_a_result_is_stale_once_its_tool_is_set_up_with_other_data(make):
     def batch(tool):
         runner = dsl2graph.Runner(tools=[dsl2graph.tool(name="vat", read_only=True)(tool)])
