@@ -34,23 +34,37 @@ class _Marker(NodeTransformer):
 
     def __init__(self, tree: nodes.Node) -> None:
         self._values = {id(value) for value in printed_values(tree)}
+        self._encoded_names: set[str] = set()
+        for assignment in tree.find_all(nodes.Assign):
+            if isinstance(assignment.target, nodes.Name) and self._uses_urlencode(assignment.node):
+                self._encoded_names.add(assignment.target.name)
 
     def generic_visit(self, node: nodes.Node, *args: object, **named: object) -> nodes.Node:
         if id(node) not in self._values:
             return super().generic_visit(node)
-        opening = nodes.Const(_MARK + ("encoded:" if _uses_urlencode(node) else "plain:"))
+        opening = nodes.Const(_MARK + ("encoded:" if self._uses_urlencode(node) else "plain:"))
         text = nodes.Filter(nodes.Concat([node]), "urlencode", [], [], None, None)
         return nodes.Concat([opening, text, nodes.Const(_MARK)]).set_lineno(node.lineno)
 
+    def _uses_urlencode(self, node: nodes.Node) -> bool:
+        """Whether a value has been through `urlencode`, as in `x | urlencode | replace('/', '%2F')`."""
+        match node:
+            case nodes.Filter(name="urlencode") | nodes.Filter(name="map", args=[nodes.Const(value="urlencode")]):
+                return True
+            case nodes.Name(name=name):
+                return name in self._encoded_names
+            case nodes.Filter(node=nodes.Node() as earlier) | nodes.Getitem(node=earlier):
+                return self._uses_urlencode(earlier)
+            case nodes.Add(left=left, right=right) | nodes.Or(left=left, right=right):
+                return self._are_encoded([left, right])
+            case nodes.Concat(nodes=parts):
+                return self._are_encoded(parts)
+        return False
 
-def _uses_urlencode(node: nodes.Node) -> bool:
-    """Whether a value has been through `urlencode`, as in `x | urlencode | replace('/', '%2F')`."""
-    match node:
-        case nodes.Filter(name="urlencode") | nodes.Filter(name="map", args=[nodes.Const(value="urlencode")]):
-            return True
-        case nodes.Filter(node=nodes.Node() as earlier):
-            return _uses_urlencode(earlier)
-    return False
+    def _are_encoded(self, parts: list[nodes.Expr]) -> bool:
+        """Whether the parts have values, and each has been through `urlencode`."""
+        values = [each for each in parts if not isinstance(each, nodes.Const)]
+        return bool(values) and all(map(self._uses_urlencode, values))
 
 
 def _put_together(marked: str) -> str:
