@@ -4,6 +4,7 @@ A row's result rests on those that it reads, and a run may offer those that it w
 """
 
 import os
+import stat
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -35,7 +36,8 @@ class Touched:
     written: set[str] = field(default_factory=set)
     replaced: set[str] = field(default_factory=set)  # those of `written` that it wrote whole
     listed: set[str] = field(default_factory=set)
-    passed: set[str] = field(default_factory=set)  # to another program, whose arguments may be paths
+    # The arguments of other programs, which may be paths. Each has the state of its file when it was first passed.
+    passed: dict[str, tuple[int, int] | None] = field(default_factory=dict)
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         match event, arguments:
@@ -50,12 +52,39 @@ class Touched:
                 path = str(database).removeprefix("file:").partition("?")[0]
                 for each in (path, f"{path}-wal"):  # the second holds its latest changes
                     _add(each, self.written if self.acts else self.read)
-            case "subprocess.Popen", (_, command, *_):
-                words = command.split() if isinstance(command, str) else command[1:]  # Windows has one text
-                for word in words:
-                    _add(word, self.passed)
+            case "subprocess.Popen", (_, command, folder, _):
+                for path in _paths_in(command, folder):
+                    self.passed.setdefault(path, _state_of(path))
             case _:
                 _add(arguments[0], self.listed)
+
+    def settle_passed(self) -> None:
+        """Counts each file that a program was given as written if it has changed since, and otherwise as read."""
+        for path, before in self.passed.copy().items():
+            if _state_of(path) != before:
+                self.written.add(path)
+                self.replaced.add(path)
+            elif before:
+                self.read.add(path)
+
+
+def _paths_in(command: Any, folder: Any) -> set[str]:
+    """A command's arguments as paths, each whole and word by word, since a shell and Windows take one text."""
+    paths: set[str] = set()
+    with suppress(TypeError, ValueError):  # which starting the program will report
+        texts = [command] if isinstance(command, str) else [os.fsdecode(each) for each in command[1:]]
+        for word in {*texts, *" ".join(texts).split()}:
+            _add(os.path.join(os.fsdecode(folder or ""), word.strip("\"'")), paths)
+    return paths
+
+
+def _state_of(path: str) -> tuple[int, int] | None:
+    """A file's time and size, or None if there is no such file."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return (status.st_mtime_ns, status.st_size) if stat.S_ISREG(status.st_mode) else None
 
 
 def _add(path: Any, paths: set[str]) -> None:
@@ -64,7 +93,7 @@ def _add(path: Any, paths: set[str]) -> None:
 
 
 _of_this_call = ContextVar[tuple[Touched, ...]]("touched", default=())
-_of_all_rows: set[Touched] = set()  # whose calls are under way
+_of_all_rows: set[Touched] = set()  # for each call of a row that is under way: what other threads do meanwhile
 
 
 @contextmanager
@@ -77,6 +106,7 @@ def touched_files(acts: bool) -> Iterator[Touched]:
         yield touched
     finally:
         _of_this_call.reset(token)
+        touched.settle_passed()
 
 
 @contextmanager
@@ -85,17 +115,22 @@ def noting_opened_files(root: Path, named: Iterable[object], acts: bool) -> Iter
 
     A file may also be read unheard, as by another program or at an import. So each that is `named` counts too.
     """
-    with touched_files(acts) as touched:
-        _of_all_rows.add(touched)
-        try:
+    overheard = Touched(acts)
+    _of_all_rows.add(overheard)
+    try:
+        with touched_files(acts) as touched:
             yield
-        finally:
-            _of_all_rows.remove(touched)
-            given = [*named, *touched.passed.copy()]
-            paths = [each for each in given if isinstance(each, str | Path) and len(str(each)) < LONGEST_PATH]
-            touched.read.update(os.path.abspath(each) for each in paths if os.path.isfile(each))
-            for source in _sources_in(touched, root):
-                note(source)
+    finally:
+        _of_all_rows.remove(overheard)
+        overheard.settle_passed()
+        # Another thread may work for somebody else, so its write hides no file that this call has read itself.
+        touched.written |= overheard.written - touched.read
+        touched.read |= overheard.read
+        touched.listed |= overheard.listed
+        paths = [each for each in named if isinstance(each, str | Path) and len(str(each)) < LONGEST_PATH]
+        touched.read.update(os.path.abspath(each) for each in paths if os.path.isfile(each))
+        for source in _sources_in(touched, root):
+            note(source)
 
 
 @cache

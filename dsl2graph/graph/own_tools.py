@@ -30,7 +30,7 @@ async def run_with_files(spec: ToolSpec, workspace: Workspace, arguments: dict[s
     before = await call_briefly(_stamps, named, workspace)
     with touched_files(spec.acts(arguments)) as touched:
         output = await spec.run(given)
-    written = [Path(each) for each in (*touched.replaced, *touched.passed)]
+    written = [Path(each) for each in touched.replaced.copy()]
 
     def keep_changed() -> None:
         for place, stamp in _stamps([named, output, written], workspace).items():

@@ -3,9 +3,12 @@
 import datetime
 import runpy
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -205,6 +208,7 @@ READERS = {
     "by another program": "return subprocess.check_output([sys.executable, '-c', CAT, path], text=True)",
     "on a thread of a pool": "return pool.submit(Path('rate' + '.' + ENDING).read_text).result()",
     "by a child": "return subprocess.check_output([sys.executable, '-c', CAT, f'rate.{ENDING}'], text=True)",
+    "from elsewhere": "return child(f'../rate.{ENDING}', cwd='data')",
     "from a folder": "return max(Path('data').iterdir()).read_text()",
 }
 READING = """
@@ -216,6 +220,9 @@ ENDING = "txt"
 pool = ThreadPoolExecutor(1)
 CAT = "import sys; print(end=open(sys.argv[1]).read())"
 rates = {"vat": Path("rate.txt").read_text()}
+
+def child(path, cwd):
+    return subprocess.check_output([sys.executable, '-c', CAT, path], cwd=cwd, text=True)
 
 @functools.cache
 def kept():
@@ -243,6 +250,33 @@ def test_a_result_is_stale_once_a_file_that_a_python_tool_read_has_changed(call,
     table("newer", name="data/b.txt")
     assert column(batch(), "result") == ["newer", "newer"]
     assert batch().done_earlier.rows == 2
+
+
+def test_a_file_that_a_tools_program_writes_makes_no_result_stale():
+    def vat(path: str):
+        subprocess.run([sys.executable, "-c", "import sys; open(sys.argv[1], 'a').write('a')", "scratch"], check=True)
+
+    def batch():
+        rows = [{"path": name} for name in "ab"]
+        return dsl2graph.Runner(tools=[vat]).batch(dsl2graph.loads(WITH_A_PATH), rows, concurrency=1)
+
+    batch()
+    assert batch().done_earlier.rows == 2
+
+
+def test_a_file_that_a_row_has_read_counts_though_another_thread_writes_it():
+    def vat(path: str):
+        with ThreadPoolExecutor(1) as somebody_else:
+            somebody_else.submit(Path(f"{path}.txt").write_text, "old").result()
+        return Path(f"{path}.txt").read_text()
+
+    def batch():
+        return dsl2graph.Runner(tools=[vat]).batch(dsl2graph.loads(WITH_A_PATH), [{"path": "a"}])
+
+    batch()
+    assert batch().done_earlier.rows == 1
+    table("newer", name="a.txt")
+    assert batch().done_earlier.rows == 0
 
 
 def test_a_python_tools_own_log_and_another_rows_file_make_no_result_stale():
