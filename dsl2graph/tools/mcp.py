@@ -185,8 +185,9 @@ class _Connection:
             return fault
         if answer and answer.status_code in (401, 403):
             return CallError(message, "never", outcome="refused")
-        is_late = isinstance(error, MCPError) and error.code == REQUEST_TIMEOUT
-        return CallError(message, "never" if is_late else "if asked")
+        if isinstance(error, MCPError) and error.code == REQUEST_TIMEOUT:
+            return CallError(message, "never", outcome="timed out")
+        return CallError(message, "if asked")
 
     def _reason(self, error: Exception, answer: httpx2.Response | None) -> str:
         reason = describe(_network_fault(error) or error)

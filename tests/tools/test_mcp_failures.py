@@ -148,3 +148,14 @@ def test_a_streamed_result_may_be_as_large_as_a_picture(web):
     large = {"text": "x" * 2_000_000}
     web.faults["tools/call"] = [{"content": [], "structuredContent": large}]
     assert web.tools().call("web.pay").data == large
+
+
+def test_a_call_that_outlasts_the_limit_takes_on_timeout(web, monkeypatch):
+    web.tools()
+    web.faults["tools/call"] = ["held"]
+    web.is_holding, web.release = threading.Event(), threading.Event()
+    monkeypatch.setattr("dsl2graph.tools.mcp.CALL_SECONDS", 0.2)
+    arms = {"on_timeout": {"id": "late", "value": "late"}, "on_error": {"id": "undo", "value": "undo"}}
+    outputs = dsl2graph.compile({"name": "t", "nodes": [{"id": "pay", "tool": "web.pay", **arms}]}).invoke({})
+    web.release.set()
+    assert outputs["result"] == "late"
