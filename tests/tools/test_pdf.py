@@ -150,6 +150,9 @@ A_CROSS = "<path d='M6 6 L18 18 M18 6 L6 18'/>"
 A_DISC = "<circle cx=12 cy=12 r=10 fill='red' stroke='none' />"
 ON_A_DISC = A_DISC + "<g stroke='white' transform='translate(4.2 4.2) scale(.65)'>%s</g>"
 BOX = "<span style='display:inline-block; width:14px; height:14px; %s'></span>"
+TRACK = "<rect y=5 width=40 height=20 rx=10 fill='%s' stroke='grey' />"
+SWITCH = "<svg width=42 height=26 style='vertical-align:middle' viewBox='-1 2 42 26'>%s</svg>"
+A_RING = "<circle cx=12 cy=12 r=10 stroke-width=1.5 />"
 
 
 @pytest.mark.parametrize("style", ["", "background:#dde; print-color-adjust:exact", "zoom:1.5"])
@@ -172,6 +175,13 @@ BOX = "<span style='display:inline-block; width:14px; height:14px; %s'></span>"
         (icon("<rect x=3 y=3 width=18 height=18 /><path d='M3 10 H21'/>"), ""),
         (icon(ON_A_DISC % "<path d='M4 12 H20 M13 5 L20 12 L13 19'/>"), ""),
         (icon(A_DISC), ""),
+        (SWITCH % (TRACK % "blue" + "<circle cx=30 cy=15 r=8 fill='white' />"), "[☒]"),
+        (SWITCH % (TRACK % "white" + "<circle cx=10 cy=15 r=8 fill='grey' />"), "[☐]"),
+        (SWITCH % "<path d='M0 15 L30 5 V25 Z'/><rect x=20 y=10 width=10 height=10 />", ""),
+        (icon(A_RING + "<path d='M5 5 L19 19 M19 5 L5 19' stroke-width=1.5 />"), "[⊗]"),
+        (icon(A_RING + "<path d='M12 6 V12 L16 14'/>"), ""),
+        (icon("<rect x=2 y=2 width=20 height=20 rx=5 /><circle cx=12 cy=12 r=4.5 />", 20), ""),
+        (icon(ON_A_DISC % "<path d='M6 12 H18 M12 6 V18' stroke-width=5 />"), ""),
         (BOX % "background:navy; print-color-adjust:exact", ""),
         (icon("<path d='M4 12 H20 M13 5 L20 12 L13 19'/>"), ""),
         (icon("<path d='M4 12 H20 M12 4 V20'/>"), ""),
@@ -192,6 +202,13 @@ def test_marks_with_no_text_at_their_height_keep_their_columns(printed):
     buttons = "<td><input type=radio><td><input type=radio checked><td><input type=radio>"
     text = printed(f"<table cellpadding=6><tr><td>Poor<td>Fair<td>Good<tr>{buttons}</table>")
     assert heading_over(text, "[☒]", ["Poor", "Fair", "Good"]) == "Fair" and text.count("[☐]") == 2
+
+
+def test_buttons_that_nearly_touch_and_a_box_in_a_narrow_cell_are_read(printed):
+    buttons = "".join(f"<input type=radio style='margin:1px' {state}>" for state in ("", "checked", ""))
+    cell = "<td width=36 style='background:#ddd; print-color-adjust:exact'><input type=checkbox checked>"
+    text = printed(f"<p>Low {buttons} high</p><table><tr><td>Paid{cell}</table>")
+    assert text.split() == ["Low", "[☐]", "[☒]", "[☐]", "high", "Paid", "[☒]"]
 
 
 def test_a_solid_box_is_a_mark_beside_an_empty_one(printed):

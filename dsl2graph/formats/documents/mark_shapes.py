@@ -13,13 +13,17 @@ CONTRAST = 40  # of ink with that paper, among 256 greys; a mark that is pale al
 LEAST_CONTRAST = 8
 INSIDE = 0.36  # the radius of what lies within a box's or a circle's outline, as a share of its width
 MIDDLE = 0.18  # likewise, of what any tick, cross or dot in it touches
-THICK = 0.31  # likewise, of the hole in a radio button that is chosen by thickening its ring
+THICK = 0.28  # likewise, of the hole in a radio button that is chosen by thickening its ring
+ROUND = 0.55  # likewise, of all that a circle covers
 TICK = "✓"
 CROSS = "✗"
+CIRCLED_CROSS = "⊗"  # a choice, a failure or a formula's sign
 FILLED = "■"  # in some other way
 
 _WITHIN = [(across, down) for down in range(MARGIN, SIDE - MARGIN) for across in range(MARGIN, SIDE - MARGIN)]
 _CORNERS = [(0, 0), (1, 0), (0, 1), (1, 1)]
+_DIAGONALS = [place for along in (0.2, 0.35, 0.5, 0.65, 0.8) for place in [(along, along), (along, 1 - along)]]
+_SHOULDERS = [(across, down) for across in (0.16, 0.84) for down in (0.16, 0.84)]  # of a circle
 _OUTLINE = [place for along in (0.3, 0.5, 0.7) for place in [(along, 0), (along, 1), (0, along), (1, along)]]
 
 Points = set[tuple[float, float]]  # across and down
@@ -42,25 +46,55 @@ def mark_in(picture: bytes) -> str:
     drawn = inside & ink
     is_square = all(_is_inked(points, corner, reach=0.12) for corner in _CORNERS)
     sign = _sign_in(min(drawn, inside - drawn, key=len))  # which may be light on dark
+    is_dark_on_light = len(drawn) < len(inside) / 2
+    if sign == CROSS and is_dark_on_light and not is_square:
+        return CIRCLED_CROSS
     if sign:
-        return TICKED if sign == TICK or (is_square and len(drawn) < len(inside) / 2) else CROSS
+        return TICKED if sign == TICK or is_dark_on_light else CROSS
     hole = max((radii[each] for each in inside - drawn), default=0)
-    is_a_thick_ring = 0.1 < hole < THICK and all(radii[each] > hole - 0.06 for each in drawn)
+    is_a_thick_ring = 0.1 < hole < THICK and all(radii[each] > 0.8 * hole for each in drawn)
     greys = [picture[round(down * SIDE + across)] for across, down in middle]
     is_plain = max(greys, default=0) - min(greys, default=0) <= CONTRAST  # with no fine line through it
-    if not is_square and (is_a_thick_ring or (is_plain and _is_a_dot(drawn, inside, centre, width))):
+    is_round = max(radii[each] for each in ink) < ROUND and all(_is_inked(points, each, 0.06) for each in _SHOULDERS)
+    if is_round and (is_a_thick_ring or (is_plain and _is_a_dot(drawn, inside, centre, width))):
         return TICKED
-    return FILLED if middle & ink else UNTICKED  # which may have a shadow
+    if not middle & ink:  # though it may have a shadow
+        return UNTICKED
+    return FILLED if is_square or drawn == inside else ""  # or else it is an icon, such as a clock
 
 
-def _ink_in(picture: bytes) -> Points:
+@lru_cache(256)
+def is_a_track(picture: bytes, height: int, is_on: bool) -> bool:
+    """Whether a picture is of a switch's track, of that many pixels' height.
+
+    Its half with no knob is plain, with straight sides and a round end.
+    """
+    above = max((SIDE - height) // 2, 1) * SIDE  # pixels, which may show another line's colour
+    paper = bytes([picture[SIDE * SIDE // 2]])
+    picture = paper * above + picture[above:-above] + paper * above
+    ink = _ink_in(picture, enough=LEAST_CONTRAST)
+    if not ink:
+        return False
+    left, _, width, _ = _extent(ink)
+    half = [round(left if is_on else left + width - 1) + step * (1 if is_on else -1) for step in range(PIXELS // 3 + 1)]
+    rows = [[down for across, down in ink if across == column] for column in half]
+    if not all(rows):
+        return False
+    heights = [max(each) - min(each) + 1 for each in rows]
+    middles = [(max(each) + min(each)) / 2 for each in rows]
+    is_round = heights == sorted(heights) and heights[0] < 0.75 * heights[-1] <= heights[len(half) // 3]
+    greys = [picture[round(middles[-1]) * SIDE + column] for column in half[3:]]
+    return is_round and max(middles) - min(middles) <= 1 and max(greys) - min(greys) <= CONTRAST
+
+
+def _ink_in(picture: bytes, enough: int = CONTRAST) -> Points:
     """The pixels that differ from the paper."""
     edge = picture[:SIDE] + picture[-SIDE:] + picture[::SIDE] + picture[SIDE - 1 :: SIDE]
     paper = mode(edge)
     if sum(abs(grey - paper) > CONTRAST for grey in edge) > len(edge) / 4:  # it lies on some larger drawing
         return set()
     contrasts = {(across, down): abs(picture[down * SIDE + across] - paper) for across, down in _WITHIN}
-    least = max(min(CONTRAST, max(contrasts.values()) / 2), LEAST_CONTRAST)
+    least = max(min(enough, max(contrasts.values()) / 2), LEAST_CONTRAST)
     return {pixel for pixel, contrast in contrasts.items() if contrast > least}
 
 
@@ -84,7 +118,8 @@ def _sign_in(ink: Points) -> str:
     top_left, top_right, bottom_left, bottom_right = (_is_inked(points, corner, reach=0.22) for corner in _CORNERS)
     has_bare_sides = not any(_is_inked(points, side, reach=0.08) for side in [(0.5, 0), (0.5, 1), (0, 0.5), (1, 0.5)])
     if top_left and top_right and bottom_left and bottom_right:
-        return CROSS if has_bare_sides and _is_inked(points, (0.5, 0.5), reach=0.1) else ""
+        has_diagonals = all(_is_inked(points, place, reach=0.06) for place in _DIAGONALS)
+        return CROSS if has_bare_sides and has_diagonals else ""
     foot = [across for across, down in points if down > 0.9]
     arm = [down for across, down in points if across < 0.1]
     has_a_ticks_ends = 0.2 < sum(foot) / len(foot) < 0.5 and 0.3 < sum(arm) / len(arm) < 0.8

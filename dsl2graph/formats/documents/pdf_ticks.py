@@ -1,16 +1,17 @@
-"""Tick boxes, ticks and crosses that a page of a PDF only draws, as a printed web form does.
+"""Tick boxes, switches, ticks and crosses that a page of a PDF only draws, as a printed web form does.
 
 Each program draws them in its own way, so a small drawing beside the text is rendered, for `mark_shapes.py` to judge.
 """
 
 import ctypes
+import math
 from collections.abc import Iterator
 from contextlib import closing
 
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from dsl2graph.formats.documents.mark_shapes import CROSS, FILLED, PIXELS, SIDE, TICK, mark_in
+from dsl2graph.formats.documents.mark_shapes import FILLED, PIXELS, SIDE, is_a_track, mark_in
 from dsl2graph.formats.documents.notation import TICKED, UNTICKED
 from dsl2graph.formats.documents.pdf_words import Box, PageText, Word
 
@@ -37,12 +38,29 @@ def ticks_on(
         place = text.upright(box)
         if any(_overlap(place, each) for each in taken) or not _is_near_text(place, words):
             continue
-        mark = mark_in(_picture_of(page, box, text.turns)) if _stands_alone(box, small) else ""
+        near = [each for each in small if _overlap(box, each, 0.25 * _size(box))]
+        if len(near) > 4 * MOST_PARTS:  # even for the middle one of a crowd of buttons
+            continue
+        switch = _switch_around(place, near, page, text, words)
+        if switch:
+            mark, place = switch
+        elif _stands_alone(box, near):
+            mark = mark_in(_picture_of(page, box, text.turns))
+        else:
+            continue
         if mark in (TICKED, UNTICKED):
             taken.append(place)
-        if mark:
-            (signs if mark in (TICK, CROSS, FILLED) else boxes).append((mark, place))
-    yield from (each for each in boxes if each[0] == TICKED or _is_to_be_ticked(each[1], boxes, words))
+            boxes.append((mark, place))
+        elif mark:
+            signs.append((mark, place))
+    for mark, place in boxes:
+        if mark == TICKED:
+            is_in_an_icon = any(sign == FILLED and _has_room_around(outer, place) for sign, outer in signs)
+            is_meant = not is_in_an_icon or _has_twin(place, UNTICKED, boxes)
+        else:
+            is_meant = _is_to_be_ticked(place, boxes, words)
+        if is_meant:
+            yield mark, place
     for mark, place in signs:  # last, since a tick may stick out of its box
         is_an_icon = mark == FILLED and not _has_twin(place, UNTICKED, boxes)
         if not is_an_icon and not any(_overlap(place, each) for each in taken):
@@ -58,8 +76,7 @@ def _is_to_be_ticked(place: Box, boxes: list[tuple[str, Box]], words: list[Word]
     """Whether an empty box has a label or a ticked twin, unlike a point on a chart."""
     if _has_twin(place, TICKED, boxes):
         return True
-    labels = ((each.left, each.baseline, each.right, each.baseline + each.height) for each in words)
-    return any(_overlap(place, label, _size(place)) for label in labels)
+    return any(_overlap(place, _place_of(word), _size(place)) for word in words)
 
 
 def _size(box: Box) -> float:
@@ -85,17 +102,46 @@ def _is_near_text(place: Box, words: list[Word]) -> bool:
     return bool(near) and not any(each.left < middle < each.right and each.baseline < top - 2 for each in near)
 
 
-def _stands_alone(box: Box, small: set[Box]) -> bool:
-    """Whether it is no part of an illustration, or of a logo's letters."""
+def _switch_around(
+    knob: Box, near: list[Box], page: pdfium.PdfPage, text: PageText, words: list[Word]
+) -> tuple[str, Box] | None:
+    """The mark and place of the switch that has this knob, if there is one. It is on when that is at the right."""
+    if not 0.9 < (knob[2] - knob[0]) / (knob[3] - knob[1]) < 1.1:
+        return None
+    for box in near:
+        track = text.upright(box)
+        left, bottom, right, top = track
+        has_a_tracks_size = 1.4 * _size(knob) < right - left < 3.5 * _size(knob) and 1.5 * (top - bottom) < right - left
+        is_level = abs(bottom + top - knob[1] - knob[3]) < 0.3 * _size(knob)
+        if not has_a_tracks_size or not is_level or any(_overlap(track, _place_of(word), -1) for word in words):
+            continue
+        is_on = knob[0] + knob[2] > left + right
+        from_its_end = abs(right - knob[2]) if is_on else abs(left - knob[0])
+        height = math.ceil(PIXELS * (top - bottom) / (right - left))
+        if from_its_end < 0.5 * _size(knob) and is_a_track(_picture_of(page, box, text.turns), height, is_on):
+            return TICKED if is_on else UNTICKED, track
+    return None
+
+
+def _stands_alone(box: Box, near: list[Box]) -> bool:
+    """Whether it is no part of an illustration, or of a logo's letters. It may be in a row, as radio buttons are."""
     left, bottom, right, top = box
-    slack = 0.25 * _size(box)
-    near = [each for each in small if _overlap(box, each, slack)]
-    if any(each[2] - each[0] > 1.6 * _size(box) > each[3] - each[1] > 0.7 * _size(box) for each in near):
-        return False  # it is the knob of a switch, which looks the same on and off
     level = [each for each in near if each[1] < (bottom + top) / 2 < each[3]]
     beside = [each for each in level if _size(each) > 0.7 * _size(box) and not left < (each[0] + each[2]) / 2 < right]
-    is_in_a_row = all(_are_equal_squares(each, box) for each in beside)  # as radio buttons may be
-    return is_in_a_row and len(near) <= MOST_PARTS + len(beside)
+    equals = [each for each in near if _are_equal_squares(each, box) and not _overlap(each, box, -1)]
+    parts = [each for each in near if not any(_overlap(each, other, -1) for other in equals)]
+    cells = [each for each in near if _has_room_around(each, box)]
+    return len(parts) <= MOST_PARTS and not set(parts).intersection(beside).difference(cells)
+
+
+def _has_room_around(outer: Box, box: Box) -> bool:
+    """Whether it holds the box as a table's cell would, with more room than a switch leaves its knob."""
+    is_within = outer[0] <= box[0] and outer[1] <= box[1] and box[2] <= outer[2] and box[3] <= outer[3]
+    return is_within and min(outer[2] - outer[0], outer[3] - outer[1]) > 1.3 * _size(box)
+
+
+def _place_of(word: Word) -> Box:
+    return word.left, word.baseline, word.right, word.baseline + word.height
 
 
 def _are_equal_squares(one: Box, other: Box) -> bool:
