@@ -7,6 +7,7 @@ from typing import Any
 import xlrd
 import xlsxwriter
 
+from dsl2graph.formats.old_rules import OldRule, striking_rules
 from dsl2graph.formats.reading import OLD_OFFICE
 
 _STREAM_NAME = "Workbook".encode("utf-16-le")  # which an XLSX with a password lacks, though it has the same wrapper
@@ -22,6 +23,8 @@ def as_xlsx(content: bytes) -> bytes:
         copier = _Copier(old, new)
         for sheet in old.sheets():
             copier.copy_sheet(sheet)
+        for rule in striking_rules(content, old):
+            copier.copy_rule(rule)
     return output.getvalue()
 
 
@@ -54,6 +57,11 @@ class _Copier:
         for row in range(old.nrows):
             for column, cell in enumerate(old.row(row)):
                 self._copy_cell(new, row, column, cell, old.rich_text_runlist_map.get((row, column), []))
+
+    def copy_rule(self, rule: OldRule) -> None:
+        look = self._new.add_format({"font_strikeout": True})
+        options = {"type": "formula", "criteria": f"={rule.formula}", "format": look, "multi_range": rule.cells}
+        self._new.worksheets()[rule.sheet].conditional_format(rule.cells.split()[0], options)
 
     def _copy_cell(self, sheet: Any, row: int, column: int, cell: Any, runs: list[tuple[int, int]]) -> None:
         style = self._styles[cell.xf_index]

@@ -8,6 +8,7 @@ from lxml.etree import _Element as Element
 from dsl2graph.formats.documents.notation import MERGED, TICKED, UNTICKED
 from dsl2graph.formats.documents.package import Package, add, attribute, is_on, refusals
 from dsl2graph.formats.documents.workbook_hidden import hidden_notes
+from dsl2graph.formats.documents.workbook_rules import ruled_out
 from dsl2graph.formats.documents.workbook_runs import spell_out_runs
 from dsl2graph.formats.old_workbook import as_xlsx
 
@@ -25,12 +26,14 @@ _BUILT_IN = {
 
 
 def workbook_text(content: bytes, shown_as: str) -> str:
-    package = Package(as_xlsx(content), shown_as)
-    notes = list(hidden_notes(package))
+    content = as_xlsx(content)
+    package = Package(content, shown_as)
+    ruled = ruled_out(content, package)
+    notes = [*hidden_notes(package), *ruled.notes]
     _spell_out(package)
     blocks = _blocks(package.packed(), shown_as)
     # anydoc tells neither a cell's font nor its address, so a second reading shows where the struck cells fall.
-    if _replace_struck_cells(package):
+    if _replace_struck_cells(package, ruled.cells):
         for block, marked in zip(blocks, _blocks(package.packed(), shown_as), strict=True):
             if isinstance(block, list) and isinstance(marked, list):
                 _strike(block, marked)
@@ -87,13 +90,13 @@ def _write(cell: Element, text: str) -> None:
     add(cell, "is/t", text)
 
 
-def _replace_struck_cells(package: Package) -> bool:
-    """Writes a mark in place of each value whose cell has a struck font. Tells whether there were any."""
+def _replace_struck_cells(package: Package, ruled: dict[str, set[str]]) -> bool:
+    """Writes a mark in place of each value that its font or a rule strikes. Tells whether there may be any."""
     struck = set()
     for styles in map(package.read, package.linked(package.main, "styles").values()):
         fonts = {str(n) for n, font in enumerate(styles.iterfind("{*}fonts/*")) if is_on(font.find("{*}strike"))}
         struck |= {str(n) for n, style in enumerate(styles.iterfind("{*}cellXfs/*")) if style.get("fontId") in fonts}
-    if not struck:
+    if not struck and not any(ruled.values()):
         return False
     blank_strings = {  # a mark in place of one could change the table's shape
         str(n)
@@ -103,10 +106,11 @@ def _replace_struck_cells(package: Package) -> bool:
     }
     for part in package.linked(package.main, "worksheet").values():
         with package.editing(part) as sheet:
-            for cell in sheet.findall(".//{*}c[@s]"):
+            for cell in sheet.findall(".//{*}c"):
                 is_blank = cell.get("t") == "s" and cell.findtext("{*}v") in blank_strings
                 has_value = cell.findtext("{*}v") or cell.findtext("{*}is//{*}t")
-                if cell.get("s") in struck and has_value and not is_blank:
+                is_struck = cell.get("s") in struck or cell.get("r") in ruled.get(part, ())
+                if is_struck and has_value and not is_blank:
                     _write(cell, _STRUCK)
     return True
 

@@ -31,7 +31,7 @@ class StruckCells:
     ) -> dict[int, set[int]]:
         """Those with a value, as `Layout.struck` has them."""
         places = [(row - 1, column - 1) for row, columns in surveyed.struck.items() for column in columns]
-        places += [place for rule in surveyed.striking_rules for place in self._struck_by(rule)]
+        places += self.by_rules(surveyed.striking_rules)
         for row, values in enumerate(self._grid if has_runs else (), self._top):
             texts = ((column, each) for column, each in enumerate(values, self._left) if isinstance(each, str))
             places += [(row, column) for column, text in texts if _STRUCK_RUNS.fullmatch(text)]
@@ -44,6 +44,10 @@ class StruckCells:
                 if index in struck.get(first_row, ()):
                     struck[number].add(index)
         return dict(struck)
+
+    def by_rules(self, rules: list[StrikingRule]) -> list[tuple[int, int]]:
+        """The row and column of each cell at which one of the rules holds."""
+        return [place for rule in rules for place in self._struck_by(rule)] if self._grid else []
 
     def _value(self, row: int, column: int) -> Any:
         is_within = 0 <= row - self._top < len(self._grid) and 0 <= column - self._left < len(self._grid[0])
