@@ -21,7 +21,9 @@ REASONS = {
     "refused": phrase("a person refused the call of `{tool}`"),
     "too_many_visits": phrase("it would run more than {most} times in one cycle (`max_visits`)"),
     "not_sent_again": phrase("the earlier call of `{tool}` did not finish, and it was not sent again"),
-    "may_be_repeat": phrase("its delivery equals a recent one and has no id; resume it if it is another event"),
+    "may_be_repeat": phrase(
+        "its delivery equals an earlier one, with no `Idempotency-Key`; resume it if it is another event"
+    ),
     "silent_worker": phrase("its worker fell silent, and may still be making the call"),
     "dry_question": phrase(
         "the dry run ended at the question of `{step}`; to go further, answer it under `answers` at the top of {file}"

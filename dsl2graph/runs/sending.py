@@ -29,7 +29,7 @@ async def deliver(store: Store, hook: str, key: Any, data: Any, name: Any, chann
     if not isinstance(hook, str) or not hook:
         raise InputError("a hook is named by text that is not empty")
     content = deliveries.Content(hook, _checked(key, "key"), _as_data(data))
-    own_name = None if name is None else _checked(name, "id")
+    own_name = _checked(name, "id")
     now = partial(copy_context().run, clock.timestamp)  # the store's thread asks, and a scenario may have fixed it
     async with store.session() as session:
         is_new, due = await session.write(

@@ -15,7 +15,7 @@ from jinja2.runtime import new_context
 
 from dsl2graph.core import limits
 from dsl2graph.core.file_facts import FILE_KINDS, is_of_kind
-from dsl2graph.core.values import Mismatch, settled, to_number, to_text
+from dsl2graph.core.values import Mismatch, exact_decimal, settled, to_number, to_text
 from dsl2graph.errors import well_formed
 from dsl2graph.templates import dates, regex
 from dsl2graph.templates.export import GroupbyPair, needs_export
@@ -290,12 +290,11 @@ def _from_json(text: str, default: Any = _NO_DEFAULT) -> Any:
         raise ExpressionError(say("{0} is not JSON: {1}", described(text), failure)) from None
 
 
-def _finite(text: str) -> float:
+def _finite(text: str) -> float | str:
     """Reads a decimal number of JSON text, and refuses NaN and infinity."""
-    number = float(text)
-    if not math.isfinite(number):
+    if not math.isfinite(float(text)):
         raise ValueError(f"{text} is not a number that JSON can hold")
-    return number
+    return exact_decimal(text)
 
 
 def _has_affix(has: Function, text: str, affixes: Any, /, *bounds: int) -> Any:

@@ -1,4 +1,4 @@
-"""The data that a tool was set up with: a closure's values, a partial's arguments, or an object's attributes.
+"""The data that a tool was set up with: a function's closure and defaults, a partial's arguments, or an object's attributes.
 
 `make_tool(rate=0.2)` is another tool than `make_tool(rate=0.1)`, though their code is the same. What that code changes
 is its state, and is left out. So is what is new in each process, and so are secrets, since a new key is no new tool.
@@ -25,7 +25,7 @@ _PLAIN = str | bytes | int | float | Decimal | date | time | timedelta | Enum | 
 def data_bound_to(holder: Any) -> Iterator[str]:
     """Texts that describe the data of a function, a partial or any other object."""
     if isinstance(holder, FunctionType):
-        values = _closure_of(holder)
+        values = _closure_of(holder) | _defaults_of(holder)
         functions = [holder, *(each for each in values.values() if isinstance(each, FunctionType))]
         values = _without_state(values, [each.__code__ for each in functions])
     elif isinstance(holder, partial):
@@ -70,6 +70,13 @@ def _closure_of(function: FunctionType) -> dict[str, Any]:
     return values
 
 
+def _defaults_of(function: FunctionType) -> dict[str, Any]:
+    code = function.__code__
+    names = code.co_varnames[: code.co_argcount]
+    of_the_last = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
+    return dict(of_the_last) | (function.__kwdefaults__ or {})
+
+
 def _arguments_of(call: "partial[Any]") -> dict[str, Any]:
     try:
         return inspect.signature(call.func).bind_partial(*call.args, **call.keywords).arguments
@@ -83,7 +90,7 @@ def _methods_of(kind: type) -> list[CodeType]:
     members = [getter_of(member) for owner in owners for member in vars(owner).values()]
     methods = [inspect.unwrap(each) for each in members if isinstance(each, FunctionType)]
     written = [each for each in methods if not is_generated(each)]
-    return [each.__code__ for each in written if each.__name__ not in ("__init__", "__post_init__")]
+    return [each.__code__ for each in written if not each.__name__.startswith(("__init__", "__post_init__", "set_"))]
 
 
 def _text_of(name: Any, value: Any, seen: set[int]) -> str:

@@ -345,6 +345,13 @@ def closure(rate, token):
     return vat
 
 
+def with_a_default(rate, token):
+    def vat(net: int, rates: dict = {"vat": rate}):  # noqa: B006
+        return net * rates["vat"]
+
+    return vat
+
+
 def taxed(rate, token, net: int):
     rate = int(rate)
     return net * rate
@@ -360,6 +367,9 @@ class Taxer:
     @cached_property
     def factor(self):
         return self.rate
+
+    def set_rate(self, rate):
+        self.rate = rate
 
     def vat(self, net: int):
         self.calls += bool(self.token and self.session)
@@ -382,7 +392,7 @@ def with_settings(*given):
 
 
 MAKERS = {
-    "closure": closure,
+    "closure": closure, with_a_default,
     "partial": lambda *given: partial(taxed, *given),
     "object": lambda *given: Taxer(*given).vat,
     "dataclass": lambda *given: Tax(*given).vat,

@@ -64,6 +64,12 @@ def test_standard_webhooks(serve, database):
     assert events(served) == [BODY, [1]]
 
 
+def test_a_long_decimal_keeps_its_digits(serve):
+    served = serve([ECHO], hook("github"))
+    assert post(served, github('{"amount": 1.123456789012345678, "fee": 0.5}')) == "taken"
+    assert events(served) == [{"amount": "1.123456789012345678", "fee": 0.5}]
+
+
 def test_github(serve):
     served = serve([ECHO], hook("github"))
     ping = github(json.dumps({"zen": "Keep it simple.", "hook_id": 1}), **{"X-GitHub-Event": "ping"})
@@ -161,7 +167,7 @@ def test_a_repeat_starts_nothing_even_once_its_run_is_deleted(serve, database):
 
 
 @pytest.mark.parametrize(("workflow", "goal"), [(ECHO, 'workflow = "echo"'), (WAITING, 'key = "id"')])
-def test_an_equal_body_with_no_id_is_a_repeat_only_for_an_hour(serve, database, monkeypatch, caplog, workflow, goal):
+def test_an_equal_body_is_a_repeat_however_late_it_comes(serve, database, monkeypatch, caplog, workflow, goal):
     served = serve([workflow], hook("token", goal), database=database)
 
     def post_after(minutes, **headers):
@@ -170,9 +176,17 @@ def test_an_equal_body_with_no_id_is_a_repeat_only_for_an_hour(serve, database, 
 
     named = {"Idempotency-Key": "k"}
     assert post_after(0, **named) == "taken"
-    assert [post_after(each) for each in (0, 59, 61, 62)] == ["taken", "repeated", "taken", "repeated"]
+    assert [post_after(each) for each in (0, 59, 61, 6000)] == ["taken", "repeated", "repeated", "repeated"]
     assert post_after(600, **named) == "repeated"
-    assert caplog.text.count("took an equal body for a repeat") == 2
+    assert caplog.text.count("took an equal body for a repeat") == 3
+    held = served.sam.get("/runs?status=failed").json()
+    assert len(held) == (2 if workflow is ECHO else 0)
+
+
+def test_an_equal_body_that_may_be_another_event_for_a_receive_step_is_not_acknowledged(serve):
+    served = serve([WAITING], hook("token", 'key = "door"'))
+    assert [post(served, token({"door": 1})) for _ in range(2)] == ["taken", 409]
+    assert post(served, token({"door": 1}, **{"Idempotency-Key": "second"})) == "taken"
 
 
 def test_an_equal_body_that_names_no_event_is_kept_for_staff_and_counts_only_if_they_say(serve, database):

@@ -40,6 +40,13 @@ def failure(tools, name, url):
     return caught.value
 
 
+def test_a_decimal_that_a_number_would_round_stays_text(tools, site):
+    site.pages["/"] = 200, {"Content-Type": "application/json"}, b"[1.123456789012345678, 0.10000000000000001, 2.5]"
+    assert get(tools, site.url()).data["body"] == ["1.123456789012345678", 0.1, 2.5]
+    parsing = {"name": "t", "nodes": [{"id": "a", "value": "{{ '[12345678901234567.89, 2.5]' | from_json }}"}]}
+    assert dsl2graph.compile(parsing).invoke({})["result"] == ["12345678901234567.89", 2.5]
+
+
 def test_get_gives_status_headers_and_data(tools, site, call):
     headers = {"Content-Type": "application/json", "Content-Encoding": "gzip", "Set-Cookie": "session=1"}
     site.pages["/"] = 200, headers, gzip.compress('{"名": 1}'.encode())

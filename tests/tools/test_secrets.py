@@ -453,3 +453,25 @@ def test_a_sealed_token_stays_sealed_and_usable_wherever_it_comes_back(with_fiel
     site.pages[f"/{long}"] = 404, {}, b""
     assert "t-issued" not in f"{second} {failure(with_fields, 'http.get', url=site.url(f'/{sealed}'))}"
     assert with_fields.call("http.get", {"url": site.url("/renew"), "params": {"q": "sealed~with~wax~"}}).ok
+
+
+OPAQUE = "9f8Zk2Lq7Xw4Vb1Nc6Md3Hs0"
+AS_JSON = {"Content-Type": "application/json"}
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        (200, AS_JSON, json.dumps({"data": OPAQUE, "userId": "u1234567890abcdefghijk"}).encode()),
+        (200, AS_JSON, json.dumps({"result": [{"sessionId": f"Bearer {OPAQUE}"}]}).encode()),
+        (200, {"Content-Type": "text/plain"}, OPAQUE.encode()),
+        (200, {"Authorization": f"Bearer {OPAQUE}"}, b""),
+        (200, {"X-Subject-Token": OPAQUE}, b""),
+    ],
+)
+def test_what_a_login_gives_is_sealed_under_any_name(tools_with, site, page):
+    tools = tools_with(ALLOWED + 'params."shop.test".key = "${KEY}"')
+    site.pages = dict.fromkeys(["/api/login", "/authors"], page)
+    output = str(tools.call("http.get", {"url": site.url("/api/login")}).data)
+    assert OPAQUE not in output and output.count("sealed~KEY~") == 1
+    assert (OPAQUE in str(tools.call("http.get", {"url": site.url("/authors")}).data)) == bool(page[2])

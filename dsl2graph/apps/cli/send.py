@@ -13,6 +13,7 @@ from dsl2graph.apps.cli.stores import runner_for, stores_below
 from dsl2graph.core.concurrency import run_sync
 from dsl2graph.core.files import read_text
 from dsl2graph.core.limits import FILE_BYTES
+from dsl2graph.core.values import exact_decimal
 from dsl2graph.errors import InputError
 from dsl2graph.runner import Runner
 from dsl2graph.runs.timers.waker import Waker
@@ -54,7 +55,8 @@ def _data_of(options: Namespace) -> Any:
     """The JSON of the argument, or of the file that it names with `@`. Raises InputError."""
     text: str = options.data
     try:
-        return json.loads(read_text(Path(text[1:]), FILE_BYTES) if text.startswith("@") else text)
+        content = read_text(Path(text[1:]), FILE_BYTES) if text.startswith("@") else text
+        return json.loads(content, parse_float=exact_decimal)
     except (json.JSONDecodeError, RecursionError) as error:
         hint = "if your shell drops the quotes, put it in a file and give @FILE"
         raise InputError(f"DATA is not JSON ({error}); {hint}") from None

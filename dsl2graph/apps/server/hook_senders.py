@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import json
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -22,7 +23,7 @@ MOST_FIELDS = 1000  # of a form
 FEISHU_BYTES = 1_000_000  # of a body that has to be read before its sender is known
 FEISHU_SECONDS = 24 * 3600  # its last try comes about seven hours after the first
 
-_EVENT_ID = re.compile(r"(event|delivery|notify|notification)_?id|timestamp", re.IGNORECASE)  # as a field's name
+_EVENT_ID = re.compile(r"((event|delivery|notify|notification)_?)?id|timestamp", re.IGNORECASE)  # as a field's name
 
 
 class Posted(NamedTuple):
@@ -37,9 +38,15 @@ class Posted(NamedTuple):
 class Event:
     """What a sender has to tell."""
 
-    id: str | None  # the same each time that it is sent, if the sender gives one
+    id: str  # the same each time that it is sent
     body: Any
-    may_recur: bool = False  # its sender has not named it, so an equal body may be another event
+    may_recur: bool = False  # that id is only its body's digest, and an equal body may be another event
+
+    @property
+    def has_own_id(self) -> bool:
+        """Whether its body has a field that tells one event from the next."""
+        fields = self.body if isinstance(self.body, dict) else {}
+        return any(value and _EVENT_ID.fullmatch(name) for name, value in fields.items())
 
 
 @dataclass(frozen=True)
@@ -86,10 +93,8 @@ def _token(posted: Posted, secret: str) -> Event:
     if not _same(posted.token.replace(" ", "+"), secret.replace(" ", "+")):  # a query reads a bare `+` as a space
         raise _refused("the address must end in `?token=` and the hook's secret")
     body = _content(posted)
-    fields = body if isinstance(body, dict) else {}
-    names_its_event = any(value and _EVENT_ID.fullmatch(name) for name, value in fields.items())
     key = posted.headers.get("idempotency-key")
-    return Event(key or (_digest(posted) if names_its_event else None), body, may_recur=not key)
+    return Event(key or sha256(json.dumps(body, sort_keys=True).encode()).hexdigest(), body, may_recur=not key)
 
 
 def _feishu(posted: Posted, secret: str) -> Event | Greeting:

@@ -75,12 +75,16 @@ async def _pass_on(service: Service, name: str, hook: Hook, event: Event, channe
         delivery = await deliver(service.store, name, key, event.body, event.id, channel)
     except InputError:
         raise Problem(422, f"the body's key, at `{hook.key}`, must be a short text or a number") from None
-    if delivery.is_repeat and event.may_recur and channel:
+    if not delivery.is_repeat or not event.may_recur:
+        return not delivery.is_repeat
+    if channel:
         text = f"A delivery to `{name}` equals an earlier one, has no `Idempotency-Key`, and was not counted"
         alert = Alert(text, "If it is another event, pass it on with `dsl2graph send`.", clock.timestamp())
         async with service.store.session() as session:
             await session.write(lambda store: alerts.add(store, channel, alert))
-    return not delivery.is_repeat
+    if not event.has_own_id:  # so it must not be acknowledged
+        raise Problem(409, "an equal body has been counted; if this is another event, send an `Idempotency-Key`")
+    return False
 
 
 def _key_in(body: Any, expression: str) -> Any:

@@ -162,10 +162,12 @@ class Service:
             await live.queue()
 
         async def leave_to_staff() -> None:
+            is_a_retry = partial(deliveries.is_a_retry, hook=hook, data=event.body, name=event.id, now=arrived)
             async with self.store.session() as session:
-                if await session.read(partial(deliveries.is_last_word, hook=hook, data=event.body, name=event.id)):
+                if await session.read(is_a_retry):
                     return
-            live = await self._launcher.begin(workflow, inputs)
+            attended = self._launcher.with_options(unattended=False)  # so that no waker takes it over after a kill
+            live = await attended.begin(workflow, inputs)
             await live.close(MAY_BE_REPEAT)
 
         try:

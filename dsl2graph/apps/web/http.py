@@ -2,9 +2,8 @@
 
 import json
 import math
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any, NoReturn
 from urllib.parse import quote
 
@@ -96,7 +95,7 @@ def root_of(request: Request) -> str:
 
 async def body_of(request: Request, keys: Collection[str] | None) -> dict[str, Any]:
     """Reads the body as a JSON object with only these keys, or with any if they are None. No body is an empty one."""
-    body = json_in(await request.body(), exact_decimal)
+    body = json_in(await request.body())
     if not isinstance(body, dict):
         raise Problem(400, "the body must be a JSON object")
     if keys is not None:
@@ -104,10 +103,10 @@ async def body_of(request: Request, keys: Collection[str] | None) -> dict[str, A
     return body
 
 
-def json_in(body: bytes, read_decimal: Callable[[str], Any] = float) -> Any:
+def json_in(body: bytes) -> Any:
     """Reads a body as JSON. No body is an empty object. Raises Problem."""
     try:
-        data = json.loads(body or b"{}", parse_constant=_not_a_number, parse_float=partial(_finite, read_decimal))
+        data = json.loads(body or b"{}", parse_constant=_not_a_number, parse_float=_finite)
         return settled(data, limits.NESTING + 2)
     except (ValueError, RecursionError) as error:
         cause = str(error) if isinstance(error, Mismatch | json.JSONDecodeError) else "it cannot be read"
@@ -149,7 +148,7 @@ def _not_a_number(text: str) -> NoReturn:
     raise Mismatch.of("not_finite", text=text)
 
 
-def _finite(read: Callable[[str], Any], text: str) -> Any:
+def _finite(text: str) -> float | str:
     if not math.isfinite(float(text)):
         _not_a_number(text[:20])
-    return read(text)
+    return exact_decimal(text)

@@ -24,7 +24,7 @@ from dsl2graph.runs.store.alerts import Alert, Channel
 from dsl2graph.runs.store.connections import ROWS_IN_A_STATEMENT, Connection, marks_for
 
 KEPT_SECONDS = 7 * 24 * 3600  # for a step that has yet to begin
-RETRY_SECONDS = 3600  # in which one that has no name is taken for a repeat of an equal one
+RETRY_SECONDS = 3600  # in which a body that says the same of the same `id` is no news
 DROPPED_AT_ONCE = 200  # so that runs under way get their turn to write
 PUT_OFF_SECONDS = 3600
 DELIVERY = "delivery"  # the kind of a work's part
@@ -39,7 +39,7 @@ class Content(NamedTuple):
 
 
 def add(
-    connection: Connection, content: Content, name: str | None, channel: Channel | None, now: Callable[[], float]
+    connection: Connection, content: Content, name: str, channel: Channel | None, now: Callable[[], float]
 ) -> tuple[bool, list[str]]:
     """Stores a delivery, unless it has come before, and makes the runs that wait for it due.
 
@@ -48,7 +48,7 @@ def add(
     connection.lock_until_commit(_LOCK)
     address = waits.address_of(content.hook, content.key)
     arrived = now()
-    row_id = _note(connection, content, name, address, arrived)
+    row_id = _note(connection, content.hook, name, address, arrived)
     if row_id:
         sql = "UPDATE dsl2graph_deliveries SET due = ?, content = ?, channel = ? WHERE id = ?"
         told = json.dumps(channel) if channel else None
@@ -57,51 +57,43 @@ def add(
     return bool(row_id), [run_id for run_id in waiting if _make_due(connection, run_id, address)]
 
 
-def note_start(connection: Connection, hook: str, data: Any, name: str | None, now: float) -> bool:
+def note_start(connection: Connection, hook: str, data: Any, name: str, now: float) -> bool:
     """Records a delivery that starts a run in this transaction, and says whether it is new."""
     connection.lock_until_commit(_LOCK)
     content = Content(hook, "", data)
-    return bool(_note(connection, content, name, _address_of_start(content, name), now))
+    return bool(_note(connection, hook, name, _address_of_start(content, name), now))
 
 
-def is_last_word(connection: Connection, hook: str, data: Any, name: str | None) -> bool:
-    """Whether a repeated body has an `id`, and is the latest that has started a run for that id."""
+def is_a_retry(connection: Connection, hook: str, data: Any, name: str, now: float) -> bool:
+    """Whether a repeated body has an `id`, and has just started the latest run for that id."""
     content = Content(hook, "", data)
-    sql = "SELECT id FROM dsl2graph_deliveries WHERE address = ? ORDER BY number DESC LIMIT 1"
+    sql = "SELECT id, arrived FROM dsl2graph_deliveries WHERE address = ? ORDER BY number DESC LIMIT 1"
     rows = connection.query(sql, _address_of_start(content, name))
-    return _id_in(data) is not None and any(each.startswith(_fingerprint(content, name)) for (each,) in rows)
+    recent = [row_id for row_id, arrived in rows if now - arrived < RETRY_SECONDS]
+    return _id_in(data) is not None and _row_id(hook, name) in recent
 
 
-def _address_of_start(content: Content, name: str | None) -> str:
+def _address_of_start(content: Content, name: str) -> str:
     """An address that no step has. Bodies with one `id` share it."""
     subject = _id_in(content.data)
-    return _fingerprint(content if subject is None else content._replace(data=[subject]), name)
+    return _row_id(content.hook, name if subject is None else [subject])
 
 
 def _id_in(data: Any) -> Any:
     return data.get("id") if isinstance(data, dict) else None
 
 
-def _note(connection: Connection, content: Content, name: str | None, address: str, arrived: float) -> str | None:
-    """Adds a delivery's row and gives its id, unless it is a repeat.
-
-    A name is known for good. With none, only time tells a sender's second try from a second event that looks the same.
-    """
-    row_id = _fingerprint(content, name)
-    if name is None:
-        sql = "SELECT id FROM dsl2graph_deliveries WHERE address = ? AND arrived > ?"
-        if any(each.startswith(row_id) for (each,) in connection.query(sql, address, arrived - RETRY_SECONDS)):
-            return None
-        row_id += f" {arrived}"
+def _note(connection: Connection, hook: str, name: str, address: str, arrived: float) -> str | None:
+    """Adds a delivery's row and gives its id, unless one of that name has come before."""
+    row_id = _row_id(hook, name)
     last = connection.query("SELECT max(number) FROM dsl2graph_deliveries WHERE address = ?", address)[0][0] or 0
     sql = "INSERT INTO dsl2graph_deliveries (id, address, number, arrived) VALUES (?, ?, ?, ?)"
     is_new = connection.query(f"{sql} ON CONFLICT (id) DO NOTHING RETURNING id", row_id, address, last + 1, arrived)
     return row_id if is_new else None
 
 
-def _fingerprint(content: Content, name: str | None) -> str:
-    identity = content if name is None else [content.hook, name]
-    return sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+def _row_id(hook: str, name: Any) -> str:
+    return sha256(json.dumps([hook, name], sort_keys=True).encode()).hexdigest()
 
 
 def take(connection: Connection, run: Run, place: str, pause: ReceivePause) -> Content | None:

@@ -24,6 +24,7 @@ from dsl2graph.core import limits
 from dsl2graph.core.attachments import kind_of
 from dsl2graph.core.copies import PIECE_BYTES
 from dsl2graph.core.run_files import keep_file
+from dsl2graph.core.values import exact_decimal
 from dsl2graph.errors import CallError, printable
 
 TEXT_BYTES = 10_000_000
@@ -100,7 +101,7 @@ class Body:
         text = self.text()
         if "json" in self.media_type:
             with suppress(ValueError, RecursionError):
-                return json.loads(text)
+                return json.loads(text, parse_float=exact_decimal)
         return text
 
     def pieces(self) -> Iterator[bytes]:

@@ -114,7 +114,7 @@ def _exchange(transport: GuardedTransport, asked: RequestParts, read: ResponseRe
     with closing(body):
         response = body.response
         if body.size <= ANSWER_BYTES:
-            seal_tokens_in(b"".join(body.pieces()), response.url.path, transport.tokens)
+            seal_tokens_in(b"".join(body.pieces()), response.headers, response.url.path, transport.tokens)
         is_error = response.status_code >= 400
         if is_error and response.status_code not in accept:
             raise _failure(asked.method, response, transport.hide_in_failure(body.data()))

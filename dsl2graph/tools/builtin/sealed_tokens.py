@@ -6,7 +6,7 @@ It is sealed with the secrets that fetched it, and names their variables. So who
 import json
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any
@@ -24,19 +24,27 @@ SHORTEST_TOKEN = 12
 _TOKEN_NAME = re.compile(r".*(access|refresh|auth|bearer|session)[-_]?token|id[-_]?token|jwt", re.IGNORECASE)
 _NAME_IN_A_LOGIN = re.compile(r"(?!.*(next|page)).*token|jwt", re.IGNORECASE)
 _LOGIN_PATH = re.compile("auth|token|log[-_]?in|sign[-_]?in", re.IGNORECASE)
+_ONLY_A_LOGIN = re.compile(r".*/(auth(enticate)?|log[-_]?in|sign[-_]?in|[\w-]*token)(\.\w+)?/?", re.IGNORECASE)
+_OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?!\d{4}-\d\d-\d\dT)[\w+/=.~|-]{20,}", re.ASCII)  # unlike a URL or a time
+_PUBLIC_NAME = re.compile(r"(?!.*(session|sid$)).*(id|name|type|scopes?|url|path)|.*(next|page).*", re.IGNORECASE)
 _SEALED = re.compile(r"sealed~([\w-]+)~([\w-]{32,})~", re.ASCII)  # which no URL's encoding changes
 
 
-def seal_tokens_in(answer: bytes, path: str, secrets: Secrets) -> None:
-    """Has `secrets` mask each token in an answer, JSON or a form, with its sealed text. `path` is that of its URL."""
+def seal_tokens_in(answer: bytes, headers: Mapping[str, str], path: str, secrets: Secrets) -> None:
+    """Has `secrets` mask each token in an answer with its sealed text. `path` is that of its URL."""
     if not secrets.variables:
         return
     try:
         data = json.loads(answer)
     except (ValueError, RecursionError):
-        data = dict(parse_qsl(answer.decode(errors="replace").strip()))
+        text = answer.decode(errors="replace").strip()
+        data = text if _OPAQUE.fullmatch(text) and "=" not in text.rstrip("=") else dict(parse_qsl(text))
     with suppress(RecursionError):
-        for token in _tokens_in(data, is_login=bool(_LOGIN_PATH.search(path))):
+        tokens = list(_tokens_in(data, is_login=bool(_LOGIN_PATH.search(path))))
+        tokens += _tokens_among(headers)
+        if _ONLY_A_LOGIN.fullmatch(path):
+            tokens += _opaque_texts_in(data)
+        for token in tokens:
             secrets.remember(token, _sealed(token, sorted(secrets.variables)))
 
 
@@ -74,6 +82,25 @@ def _tokens_in(data: Any, is_login: bool) -> Iterator[str]:
         if isinstance(value, str) and len(value) >= SHORTEST_TOKEN and names.fullmatch(name[-100:]):
             yield value
         yield from _tokens_in(value, is_login)
+
+
+def _tokens_among(headers: Mapping[str, str]) -> list[str]:
+    """The tokens in an answer's headers, less a scheme such as `Bearer`."""
+    named = [value for name, value in headers.items() if name == "authorization" or _NAME_IN_A_LOGIN.fullmatch(name)]
+    return [word for value in named for word in value.split()[-1:] if len(word) >= SHORTEST_TOKEN]
+
+
+def _opaque_texts_in(data: Any) -> Iterator[str]:
+    """Whatever in a login's answer could be a token, under any name but that of an id or the like."""
+    if isinstance(data, str):
+        yield from (word for word in data.split()[-1:] if _OPAQUE.fullmatch(word))
+    elif isinstance(data, list):
+        for item in data:
+            yield from _opaque_texts_in(item)
+    elif isinstance(data, dict):
+        for name, value in data.items():
+            if not _PUBLIC_NAME.fullmatch(name[-100:]):
+                yield from _opaque_texts_in(value)
 
 
 def _sealed(token: str, variables: Sequence[str]) -> str:
