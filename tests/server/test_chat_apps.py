@@ -2,14 +2,17 @@
 
 import asyncio
 import json
+import sqlite3
 import threading
 import time
+from contextlib import closing
 from hashlib import sha256
 
 import httpx
 import openai
 import pytest
 
+from dsl2graph.apps.cli import main
 from dsl2graph.apps.server import matching, openai_wire, positions
 from dsl2graph.runs.store import bookmarks, records
 from dsl2graph.runs.store.conversations import Key
@@ -276,6 +279,69 @@ def test_regenerating_a_first_message_that_failed_asks_too(serve):
     reply_to(served, TITLE)
     assert send(served, [user("boom")]).status_code == 424
     assert "once more" in reply_to(served, [user("boom")]) and till.orders == ["boom"]
+
+
+def test_a_first_message_that_keeps_failing_stays_in_its_conversation(serve):
+    till = Till()
+    served = till.serve(serve)
+    for times in (1, 2, 3, 4):
+        assert send(served, [user("boom")] * times).status_code == 424
+    assert len(served.ana.get("/runs").json()) == 1 and set(till.orders) == {"boom"}
+
+
+def test_a_client_that_keeps_an_error_as_the_reply_stays_in_its_conversation(serve):
+    served = Till().serve(serve)
+    chat = Chat(served)
+    chat("jam")
+    chat.messages.append(user("boom"))
+    chat.messages.append(assistant(f"Error: {send(served, chat.messages).json()['error']['message']}"))
+    assert chat("tea") == "Order 2 is tea"
+
+
+def test_a_customer_who_sends_a_failed_first_message_again_goes_on_with_its_turn(serve):
+    served = Till().serve(serve)
+    for customer in ("cy", "cy", "di"):
+        assert send(served, [user("boom")], user=customer).status_code == 424
+    assert len(served.ana.get("/runs").json()) == 2
+
+
+def test_a_failed_message_that_fits_two_conversations_is_not_taken_again_unasked(serve):
+    till = Till()
+    served = till.serve(serve)
+    for _ in range(2):
+        send(served, [user("boom")])
+    reply_to(served, TITLE)
+    assert "once more" in reply_to(served, [user("boom"), user("hello?")]) and till.orders == ["boom"] * 2
+
+
+def test_pruning_does_not_make_a_harmless_opening_one_to_confirm(serve, database):
+    def order():
+        pass
+
+    served = serve([bot(when("tea", {"id": "order", "tool": "order"}), say("Hello"))], tools=[order], database=database)
+    reply_to(served, TITLE)
+    for text in ("hi", "tea"):
+        reply_to(served, [user(text)])
+    assert main(["runs", "--delete", "--older-than", "0", "--database", database]) == 0
+    assert reply_to(served, [user("hi")]) == "Hello"
+    assert "once more" in reply_to(served, [user("tea")])
+
+
+def test_deleting_a_conversation_leaves_no_digest_of_a_message_to_confirm(serve):
+    served = Till().serve(serve, database="runs.db")
+    reply_to(served, TITLE)
+
+    def parts():
+        with closing(sqlite3.connect("runs.db")) as store:
+            return store.execute(
+                "SELECT * FROM dsl2graph_parts WHERE kind NOT IN ('setup', 'inputs', 'outputs')"
+            ).fetchall()
+
+    before = parts()
+    name = send(served, [user("tea")]).headers["x-conversation"]
+    assert "once more" in reply_to(served, [user("tea")])
+    served.ana.delete(f"/workflows/bot/conversations/{name}")
+    assert parts() == before
 
 
 def test_an_opening_with_no_side_effect_is_taken_at_once_in_a_chat_app(serve):

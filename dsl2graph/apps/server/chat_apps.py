@@ -6,20 +6,19 @@ people through one token, by default without saying who is who.
 
 import re
 import time
+from collections.abc import Iterator
+from dataclasses import replace
 
-from dsl2graph.apps.server.chores import own_words
 from dsl2graph.apps.server.matching import CROWD, RIVAL_SECONDS, ClientRequest, digest
 from dsl2graph.core.chat import USER
 from dsl2graph.runs.store import bookmarks, conversations, records, works
 from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.conversations import ALL, Key
 
-# The kinds of a client's parts.
-CLIENT = "client"
-TO_CONFIRM = "to confirm"
-
+CLIENT = "client"  # the kind of a client's parts
 APP = "app"
 APP_FOR_MANY = "app for many"
+MOST_UNANSWERED = 5
 
 
 def client_id(signed_in: str | None, user_agent: str) -> str:
@@ -38,30 +37,37 @@ def known_as(store: Connection, client: str) -> set[str]:
 
 def must_confirm(store: Connection, request: ClientRequest) -> bool:
     """Whether a request that fits no conversation may repeat a side effect. Sending its message again confirms it."""
-    message = digest(request.transcript.owner, request.sent[-1])
-    asked = records.parts_of(store, request.client, [TO_CONFIRM])[TO_CONFIRM]
-    lapsed = [name for name, since in asked.items() if float(bytes(since)) < time.time() - RIVAL_SECONDS]
-    changes: records.Changes = {(request.client, TO_CONFIRM, name): None for name in [*lapsed, message]}
-    is_confirmed = message in asked and message not in lapsed
-    must_ask = not is_confirmed and _may_repeat_a_deed(store, request)
-    if must_ask:
-        changes[request.client, TO_CONFIRM, message] = str(time.time()).encode()
-    records.change_parts(store, changes)
-    return must_ask
+    mark = digest("to confirm", request.client, request.sent[-1])
+    if bookmarks.take_said(store, mark) > time.time() - RIVAL_SECONDS:
+        return False
+    for each in _requests_within(request):
+        key = _where_it_acted(store, each)
+        if key:
+            bookmarks.note_said(store, key.id, key.name, mark)  # so that it goes when that conversation does
+            return True
+    return False
 
 
-def _may_repeat_a_deed(store: Connection, request: ClientRequest) -> bool:
-    """Whether its message has been said before in the same place, with some effect."""
+def _requests_within(request: ClientRequest) -> Iterator[ClientRequest]:
+    """The request, and those that brought its last messages with no reply. Its turn would take them all again."""
     transcript = request.transcript
-    text = transcript.message(len(transcript.new), is_bare=True).text
+    for count in range(len(transcript.new), 0, -1)[:MOST_UNANSWERED]:
+        yield replace(request, transcript=replace(transcript, new=transcript.new[:count]))
+
+
+def _where_it_acted(store: Connection, request: ClientRequest) -> Key | None:
+    """A conversation in which its message has been said before in the same place, with some effect."""
+    transcript = request.transcript
+    text = transcript.message(1, is_bare=True).text
     for name in bookmarks.with_mark(store, request.said, CROWD):
         key = Key(transcript.owner.workflow, transcript.owner.signed_in, name)
         exchanges = conversations.exchanges_between(store, key, 0, ALL)
         for broken_off in records.runs_in(store, key.id, ["failed", "cancelled"]):
             exchanges += broken_off.exchanges
-        if any(own_words(each.message or "") == text and _has_consequences(store, each.run) for each in exchanges):
-            return True
-    return False
+        alike = [each for each in exchanges if each.message is not None and each.message.endswith(text)]
+        if any(_has_consequences(store, each.run) for each in alike):
+            return key
+    return None
 
 
 def _has_consequences(store: Connection, run_id: str) -> bool:

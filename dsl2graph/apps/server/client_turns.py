@@ -248,6 +248,7 @@ class _Delivery:
             raise
         if position:
             await position.advance(self.begun, late + reply, is_under_way(run), _asks_the_user(run))
+            await position.forget_if_harmless(run)
         return reply
 
 

@@ -3,7 +3,7 @@
 A bookmark has the messages of a conversation's last request. The next request has the last few of them, and then:
 
 the whole reply, and a new message      as usual
-a part of the reply, and a new message  after a stop button, or a stream that dropped
+a part of the reply, and a new message  after a stop button, or a stream that dropped; or the error in its place
 only a new message                      likewise, or after a failure; it may also lack the message that got no reply
 nothing more                            "regenerate"
 """
@@ -190,6 +190,8 @@ class Search:
             if taken == self._new_count and self._kept_reply:
                 break
             for name, bookmark in self._having_sent(sent[:-taken]):
+                if any(each.name == name for each in found):  # a message that is repeated fits in several ways
+                    continue
                 if has_history or _lacks_reply(bookmark):  # a first message alone is what anybody might send
                     found.append(Match(name, bookmark, Fit.NO_REPLY, taken))
         return found
@@ -198,7 +200,7 @@ class Search:
         """Where the client sends its last message again, or another in place of one that got no reply."""
         request = self.request
         if not request.earlier:
-            return []
+            return self._failed_openings()
         found = {}
         for name, bookmark in self._ending("before", request.earlier):
             if _lacks_reply(bookmark) and _ends_with(bookmark.sent[: -bookmark.taken], request.earlier):
@@ -207,6 +209,17 @@ class Search:
             if bookmark.contents == request.contents(bookmark.taken, bookmark.is_answer):
                 found[name] = Match(name, bookmark, Fit.SAME_MESSAGE, bookmark.taken)
         return [each for each in found.values() if each.bookmark.follows]
+
+    def _failed_openings(self) -> list[Match]:
+        """Where this first message has failed. Unless the request says who sends it, that may be somebody else's."""
+        request = self.request
+        if not request.transcript.owner.customer:
+            return []
+        return [
+            Match(name, bookmark, Fit.SAME_MESSAGE, bookmark.taken)
+            for name, bookmark in self._having_sent(request.sent)
+            if bookmark.has_failed and bookmark.opening == request.opening and list(bookmark.sent) == request.sent
+        ]
 
     def _of_format_2(self) -> list[Match]:
         """Where a store of format 2 noted the whole transcript."""
@@ -228,6 +241,10 @@ class Search:
             replies = [each.reply for each in since if each.reply]
             wholes = ("\n\n".join(replies[first:]) for first in range(len(replies)))  # late ones may have come first
             return any(whole.strip().startswith(self._kept_reply) for whole in wholes)
+        if bookmark.has_failed:  # some clients keep the error as the reply, and that names its run
+            failed = records.runs_in(self.store, self._key(name).id, ["failed", "cancelled"])
+            if any(run.id in self._kept_reply for run in failed):
+                return True
         return reply.strip().startswith(self._kept_reply)
 
     @property

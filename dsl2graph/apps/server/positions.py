@@ -10,7 +10,7 @@ from dsl2graph.apps.server.matching import COMPARED, ClientRequest, Fit, Match, 
 from dsl2graph.apps.server.transcripts import NewMessage
 from dsl2graph.runs.chat.turn import LONGEST_NAME
 from dsl2graph.runs.run import Exchange, Run
-from dsl2graph.runs.store import Store, bookmarks, conversations
+from dsl2graph.runs.store import Store, bookmarks, conversations, works
 from dsl2graph.runs.store.bookmarks import Bookmark, Unread
 from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.conversations import Key
@@ -26,6 +26,7 @@ class ClientPosition:
     previous: Bookmark
     bookmark: Bookmark  # of this request
     customer: str | None  # whose memories the turn has, among those who share the token
+    said: str | None  # the entry by which its message is known if it comes again
 
     @classmethod
     async def take(
@@ -50,10 +51,9 @@ class ClientPosition:
                 conversations.give_to(connection, key, customer)
             previous = match.bookmark if match else bookmarks.of(connection, key.id)
             bookmark = _next_bookmark(request, previous, match, can_regenerate)
-            if can_act:
-                bookmarks.note_said(connection, key.id, key.name, request.said)
+            said = bookmarks.note_said(connection, key.id, key.name, request.said) if can_act else None
             bookmarks.put(connection, key.id, key.name, bookmark)
-            return cls(store, request, key, previous, bookmark, customer)
+            return cls(store, request, key, previous, bookmark, customer, said)
 
         async with store.session() as session:
             return await session.write(take)
@@ -94,6 +94,17 @@ class ClientPosition:
         unread = Unread(exchange.number - 1, exchange.time) if is_owed else Unread(exchange.number)
         marks = self.request.marks(self.bookmark.taken, reply)
         await self._update(self.bookmark._replace(marks=marks, reply=reply, has_asked=has_asked, unread=unread))
+
+    async def forget_if_harmless(self, turn: Run) -> None:
+        """Lets its message come again unquestioned, if the turn did nothing. A pruned run cannot show that."""
+
+        def forget(connection: Connection) -> None:
+            if self.said and not works.has_acted(connection, turn):
+                bookmarks.forget_entry(connection, self.request.said, self.said)
+
+        if self.said and turn.status == "completed":
+            async with self.store.session() as session:
+                await session.write(forget, self.key.id, to_disk=False)
 
     async def fail(self, sent: str) -> None:
         """Notes that the client gets an error, after this much text."""

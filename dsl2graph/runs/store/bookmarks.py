@@ -3,7 +3,7 @@
 A conversation has at most one bookmark, which is one of its parts. For each of the bookmark's `marks` there is an
 entry, which is a part of that mark, so both are found by the table's key. Several conversations may have one mark.
 
-The mark of each message that it has been sent has an entry too, which lasts as long as the conversation.
+The mark of each message that may have had a side effect has an entry too, which lasts as long as the conversation.
 """
 
 import json
@@ -83,21 +83,36 @@ def drop(connection: Connection, conversation_id: str) -> None:
         connection.for_rows(sql, owners, BOOKMARK, ENTRY, entry)
 
 
-def note_said(connection: Connection, conversation_id: str, name: str, mark: str) -> None:
-    """Have the mark of a message lead to its conversation from now on."""
+def note_said(connection: Connection, conversation_id: str, name: str, mark: str) -> str:
+    """Have the mark of a message lead to its conversation from now on, and give the name of that entry."""
     entry = _new_entry(conversation_id)
     parts: records.Changes = {(_owner(mark), ENTRY, entry): name.encode()}
     parts[conversation_id, SAID, f"{mark} {entry}"] = b""
     records.change_parts(connection, parts)
+    return entry
 
 
 def forget_said(connection: Connection, conversation_id: str) -> None:
     """Remove the marks of all a conversation's messages."""
-    gone: records.Changes = {}
     for name in records.parts_of(connection, conversation_id, [SAID]).get(SAID, {}):
         mark, _, entry = name.partition(" ")
-        gone[_owner(mark), ENTRY, entry] = None
-        gone[conversation_id, SAID, name] = None
+        forget_entry(connection, mark, entry)
+
+
+def take_said(connection: Connection, mark: str) -> float:
+    """Remove a message's mark wherever it is, and give the time when it was last noted, or 0."""
+    latest = 0
+    for entry in records.parts_of(connection, _owner(mark), [ENTRY]).get(ENTRY, {}):
+        nanoseconds, _, _ = entry.partition(" ")
+        latest = max(latest, int(nanoseconds))
+        forget_entry(connection, mark, entry)
+    return latest / 1e9
+
+
+def forget_entry(connection: Connection, mark: str, entry: str) -> None:
+    """Undo the `note_said` that gave this entry."""
+    _, _, conversation_id = entry.partition(" ")
+    gone: records.Changes = {(_owner(mark), ENTRY, entry): None, (conversation_id, SAID, f"{mark} {entry}"): None}
     records.change_parts(connection, gone)
 
 
