@@ -102,7 +102,10 @@ class Compiler:
         tariffs = list(dict.fromkeys(model.tariff for model in self.models_in_use))
         prices = Prices(tariffs, self.project.models)
         bindings = self.bindings
-        plan = Plan(flow, program, prices, bindings.workspace, bindings.tools, self.is_offline, bindings.lacks_model)
+        agents = frozenset(bindings.agents)
+        plan = Plan(
+            flow, program, prices, bindings.workspace, bindings.tools, agents, self.is_offline, bindings.lacks_model
+        )
         graph_class = QueuedGraph if self.uses_workers else WorkflowGraph
         return graph_class.of(plan, checkpointer=checkpointer, store=self.store)
 

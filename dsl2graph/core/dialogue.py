@@ -17,6 +17,7 @@ from dsl2graph.errors import InputError
 from dsl2graph.failures import Failure
 
 NO_REPLY_YET = "(Passed on to a person, who has not answered yet.)"
+RETRY_SECONDS = 24 * 3600  # after which the words of a turn that broke off are a new request
 
 
 class Said(NamedTuple):
@@ -119,6 +120,11 @@ def last_word(said: Iterable[Said], failure: Failure | None) -> str | None:
     if failure.is_on_purpose:
         return failure.reason
     return words.expired if failure.kind == "unanswered" else words.failed
+
+
+def has_broken_off(failure: Failure) -> bool:
+    """Whether a turn has stopped short of its end. A `fail` step and an unanswered question are ends."""
+    return not failure.is_on_purpose and failure.kind != "unanswered"
 
 
 def reply_to_backing_out(failure: Failure) -> str | None:

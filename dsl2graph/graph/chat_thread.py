@@ -11,7 +11,8 @@ from langchain_core.runnables import RunnableConfig
 
 from dsl2graph.compat.langgraph import CHECKPOINTER
 from dsl2graph.compat.nesting import Nesting
-from dsl2graph.core.dialogue import Dialogue, last_word, owner_of_memories
+from dsl2graph.core import clock
+from dsl2graph.core.dialogue import RETRY_SECONDS, Dialogue, has_broken_off, last_word, owner_of_memories
 from dsl2graph.failures import Failure
 from dsl2graph.graph.run_names import user_in
 from dsl2graph.graph.transcript import Heard, MessageTranscript, PassedOn, ReplyNote
@@ -71,14 +72,28 @@ class ChatThread:
     def after_failure(self, turn: str, failure: Failure, is_late: bool) -> Self:
         """The conversation once a turn has failed. If its user was left to wait for it, they are owed word of that."""
         wait = self.wait_of(turn)
+        if wait and "failed_after" in wait and "last_word" not in wait:  # it has only failed before, and never waited
+            wait = None
         heard = self.heard_by(turn, is_late)
         was_passed_on = wait or not heard.keys().isdisjoint(self.transcript.passed_on_earlier())
         words = last_word(self.transcript.said_in(heard), failure) if was_passed_on else None
-        if words is None:
-            return replace(self, waits=self.waits_besides(turn), failed=[*self.failed, turn])
         ended = wait or TurnWait(id="", value=None, namespace=turn, message=None if is_late else self.latest_message_id)
-        ended = ended | {"last_word": words, "failed_after": self.latest_message_id}
-        return replace(self, waits=[*self.waits_besides(turn), ended])
+        ended = ended | {"heard": heard, "failed_after": self.latest_message_id}
+        ended["broke_off"] = clock.timestamp() if has_broken_off(failure) else 0
+        others = self.waits_besides(turn)
+        if words is None:
+            return replace(self, waits=[*others, ended | {"message": None}], failed=[*self.failed, turn])
+        return replace(self, waits=[*others, ended | {"last_word": words}])
+
+    def turn_repeated_by(self, message: str) -> str | None:
+        """The turn that has just broken off, if this is the message that began it, or its last answer."""
+        for wait in self.waits:
+            is_recent = clock.timestamp() - wait.get("broke_off", 0) < RETRY_SECONDS
+            if is_recent and wait["failed_after"] == self.latest_message_id:
+                texts = [(each.message or "").strip() for each in self.transcript.said_in(wait["heard"])]
+                if message.strip() in texts[:1] + texts[-1:]:
+                    return wait["namespace"]
+        return None
 
     def note(self, turn: str, **more: Any) -> ReplyNote:
         """The note for a reply of this turn. `more` are those of its keys that the turn has changed."""

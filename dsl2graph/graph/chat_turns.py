@@ -11,7 +11,7 @@ from langgraph.types import Command, interrupt
 from dsl2graph.compat.langgraph import CHECKPOINTER, count_as_streamed
 from dsl2graph.compat.nesting import Nesting
 from dsl2graph.core import clock
-from dsl2graph.core.chat import CHANGES, REPLY, STORED_MESSAGE
+from dsl2graph.core.chat import ATTACHMENTS, CHANGES, MESSAGE, REPLY, STORED_MESSAGE
 from dsl2graph.core.concurrency import call_briefly
 from dsl2graph.core.dialogue import OpenQuestion, not_remembered, place_of_stored, remembered_after, turn_end
 from dsl2graph.core.given_files import GivenFiles
@@ -48,13 +48,16 @@ class ChatNodes:
         given = turn_inputs(self._flow, message, uploads, declared_part(self._flow, state))
         before = MessageTranscript(self._flow.id, transcript.messages[:-1])
         thread = await ChatThread.read(before, state.get(WAITING) or [], config)
+        retried = None if uploads else await self._turn_to_retry(given, thread)
         thread = _with_last_words(await self._with_timeouts(thread))
         known = {each.id for each in before.messages}
         overdue = [each for each in thread.transcript.messages if each.id not in known]
         thread = thread.with_more(transcript.messages[-1:])
 
         question = thread.dialogue.question_answered(has_attachments=bool(uploads))
-        if question and await self.runner.has_begun(question.turn, config):
+        if retried:
+            turn = TurnInput(retried, None)
+        elif question and await self.runner.has_begun(question.turn, config):
             turn = TurnInput(question.turn, Command(resume={question.id: message}))
         else:
             turn = await self._new_turn(given, config)
@@ -94,6 +97,16 @@ class ChatNodes:
                 else:
                     thread = replace(thread.with_more(update.get("messages", ())), waits=update[WAITING])
         return thread
+
+    async def _turn_to_retry(self, given: dict[str, Any], thread: ChatThread) -> str | None:
+        """The failed turn that this message repeats, where a new one could repeat a side effect."""
+        turn = thread.turn_repeated_by(given[MESSAGE])
+        if not turn or not self.runner.workflow.plan.can_act:
+            return None
+        state = await self.runner.state_of(turn, thread.config)
+        has_same_inputs = all(state.values.get(name) == given[name] for name in given.keys() - {MESSAGE, ATTACHMENTS})
+        is_still_failed = state.next and not state.interrupts  # the caller may have resumed it
+        return turn if has_same_inputs and is_still_failed else None
 
     async def _new_turn(self, given: dict[str, Any], config: RunnableConfig) -> TurnInput:
         namespace = new_turns_namespace(config)
@@ -180,7 +193,7 @@ def _new_waits(
     """What a turn now waits for, besides its user."""
     message = thread.latest_message_id
     earlier = thread.wait_of(turn)
-    if earlier:  # it has been waiting since an earlier message
+    if earlier and "failed_after" not in earlier:  # it has been waiting since an earlier message
         message = earlier.get("message")
         reply = earlier.get("reply")
     for_user = [question.id for question in questions if question.is_for_user]

@@ -9,7 +9,7 @@ from dsl2graph.compat.langgraph import (
     INTERRUPT,
 )
 from dsl2graph.flow.steps import Flow, ModelStep
-from dsl2graph.flow.walks import specs_of
+from dsl2graph.flow.walks import specs_of, tools_of
 from dsl2graph.graph.bodies import Program
 from dsl2graph.graph.boundary import initial_names, variables_of
 from dsl2graph.graph.budgets import Prices
@@ -29,6 +29,7 @@ class Plan:
     prices: Prices
     workspace: Workspace
     tools: ToolRegistry
+    python_agents: frozenset[str]  # their ids
     is_simulated: bool  # the offline model answers or was chosen
     lacks_model: bool  # it answers only because no model is set
     # A `Runner` settles these two for each run, so only `compile` sets them.
@@ -38,6 +39,16 @@ class Plan:
     @property
     def timezone(self) -> str | None:
         return self.workspace.project.timezone
+
+    @cached_property
+    def can_act(self) -> bool:
+        """Whether the workflow can make a side effect. A tool that only the workers have is taken to."""
+        for step in self.flow.steps_run:
+            lookups = [spec for spec in specs_of(step, self.tools) if spec.read_only]
+            is_from_python = isinstance(step, ModelStep) and step.agent_id in self.python_agents
+            if is_from_python or len(lookups) < len(tools_of(step)):
+                return True
+        return False
 
     @cached_property
     def has_subgraphs(self) -> bool:

@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphInterrupt
 from langgraph.graph.message import push_message
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command, Interrupt, StateSnapshot
 
 from dsl2graph.calls.replay.digests import digest
 from dsl2graph.calls.stop import Stopped
@@ -94,6 +94,12 @@ class TurnRunner:
         if not saver:
             return namespace in self._in_memory
         return bool(await either(saver.get_tuple, saver.aget_tuple, config_apart(config, namespace, saver)))
+
+    async def state_of(self, namespace: str, config: RunnableConfig) -> StateSnapshot:
+        """The state of a turn in the caller's checkpointer."""
+        apart = config_apart(config, namespace, config["configurable"][CHECKPOINTER])
+        state: StateSnapshot = await either(self.workflow.get_state, self.workflow.aget_state, apart)
+        return state
 
     async def run(self, turn: TurnInput, chat: ChatContext, stream: ReplyStream, config: RunnableConfig) -> TurnResult:
         """Run a turn until it completes or waits. `config` is that of the node that this is called from."""

@@ -30,12 +30,13 @@ class TurnWait(TypedDict):
     message: NotRequired[str | None]  # the id of the user's message at which the turn began to wait
     reply: NotRequired[str | None]  # what the user was told then
     heard: NotRequired[Heard]
-    last_word: NotRequired[str]  # the turn has failed since, and its user has yet to get these words
-    failed_after: NotRequired[str | None]  # the id of the user's latest message at that time
+    failed_after: NotRequired[str | None]  # the turn has failed since, and this was the user's latest message
+    last_word: NotRequired[str]  # what its user has yet to be told of that
+    broke_off: NotRequired[float]  # when it failed, or 0 if the same message is not to go on with it
 
 
 def still_open(waits: Iterable[TurnWait]) -> list[TurnWait]:
-    return [each for each in waits if "last_word" not in each]
+    return [each for each in waits if "failed_after" not in each]
 
 
 @dataclass(frozen=True)

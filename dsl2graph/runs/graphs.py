@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any
 from dsl2graph.core.concurrency import call_briefly
 from dsl2graph.core.files import Unreadable, read_text
 from dsl2graph.core.limits import FILE_BYTES
-from dsl2graph.flow.steps import Flow, ModelStep
-from dsl2graph.flow.walks import specs_of, tools_of
+from dsl2graph.flow.steps import Flow
 from dsl2graph.runs.setup import Setup
 from dsl2graph.runs.store.parts import SETUP
 from dsl2graph.runs.store.records import Stored
@@ -48,14 +47,7 @@ class Compiled:
 
     @property
     def can_act(self) -> bool:
-        """Whether the workflow can make a side effect. A tool that only the workers have is taken to."""
-        plan = self.graph.plan
-        for step in plan.flow.steps_run:
-            lookups = [spec for spec in specs_of(step, plan.tools) if spec.read_only]
-            is_from_python = isinstance(step, ModelStep) and step.agent_id in self.setup.agents
-            if is_from_python or len(lookups) < len(tools_of(step)):
-                return True
-        return False
+        return self.graph.plan.can_act
 
     def is_current(self, surroundings: Any) -> bool:
         """Whether its files, its surroundings and its project's settings are still as they were."""

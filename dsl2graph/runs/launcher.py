@@ -25,6 +25,7 @@ from dsl2graph.runs.options import RunOptions
 from dsl2graph.runs.reading import current_run, mark_killed
 from dsl2graph.runs.run import DRY_WORK, Run
 from dsl2graph.runs.store import Store, records
+from dsl2graph.runs.store.connections import Connection
 from dsl2graph.runs.store.conversations import Key
 from dsl2graph.runs.store.parts import SETUP
 from dsl2graph.runs.store.requests import Request
@@ -159,7 +160,7 @@ class Launcher:
         `earlier` are messages with their replies, which become the history of a conversation that is new.
         A `customer` is one of several people behind the `user`, and has memories of their own.
         A turn that was killed is first driven to its end by `finish`.
-        One that has acted and then failed goes on if its message comes again.
+        One that has acted and then failed, or was killed, goes on as this turn if its message comes again.
         Raises Refused if a turn has taken the same `request`.
         """
         arrived = clock.timestamp()  # an answer counts from now, however long it stands in line
@@ -177,7 +178,8 @@ class Launcher:
         ):
             claimant = self._claimant(session, compiled, request)
             await claimant.refuse_a_repeat()
-            await self._finish_those_before(session, turn, finish)
+            find_retried = partial(turn_to_retry, turn=turn, inputs=checked)
+            await self._finish_those_before(session, turn, finish, find_retried)
             found = turn.question_answered(bool(attachments), arrived, is_unread)
             if found:
                 run, question, was_seen = found
@@ -187,17 +189,22 @@ class Launcher:
                     is_early = not was_seen and not is_a_cancel(checked[MESSAGE])
                     reply = Reply(question, SignedAnswer(checked[MESSAGE], user, arrived), is_early)
                     return await replace(claimant, compiled=own).claim(run.id, reply, None, turn)
-            failed = await session.read(partial(turn_to_retry, turn=turn, inputs=checked)) if compiled.can_act else None
+            failed = await session.read(find_retried) if compiled.can_act else None
             if failed:
                 own = await self._compiled_for(session, failed.id)
                 turn.sent_again = checked[MESSAGE]
                 return await replace(claimant, compiled=own).claim(failed.id, None, None, turn)
             return await claimant.add(NewRun(checked, copies), turn)
 
-    async def _finish_those_before(self, session: Session, turn: Turn, finish: Finish) -> None:
+    async def _finish_those_before(
+        self, session: Session, turn: Turn, finish: Finish, find_retried: Callable[[Connection], Run | None]
+    ) -> None:
         """Goes on with the conversation's killed turns, so that this one knows what they said and remembered."""
         for run in await session.read(turn.unfinished_before):
             await mark_killed(session)
+            retried = await session.read(find_retried)
+            if retried and retried.id == run.id:  # this message will go on with it
+                continue
             try:
                 claimant = self._claimant(session, await self._compiled_for(session, run.id))
                 live = await claimant.claim(run.id, None, lambda now: now.was_cut_off, turn.lent_to(run))
