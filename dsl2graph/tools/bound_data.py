@@ -1,4 +1,4 @@
-"""The data that a tool was set up with: a function's closure and defaults, a partial's arguments, or an object's attributes.
+"""The data that a tool was set up with: a closure, defaults, a partial's arguments, or an object's attributes.
 
 `make_tool(rate=0.2)` is another tool than `make_tool(rate=0.1)`, though their code is the same. What that code changes
 is its state, and is left out. So is what is new in each process, and so are secrets, since a new key is no new tool.

@@ -392,7 +392,8 @@ def with_settings(*given):
 
 
 MAKERS = {
-    "closure": closure, with_a_default,
+    "closure": closure,
+    "default": with_a_default,
     "partial": lambda *given: partial(taxed, *given),
     "object": lambda *given: Taxer(*given).vat,
     "dataclass": lambda *given: Tax(*given).vat,
