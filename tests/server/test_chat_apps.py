@@ -273,6 +273,13 @@ def test_regenerating_an_older_message_asks_in_an_app_that_sends_no_chores(serve
     assert "once more" in send(served, chat.messages[:3], stream=True).text and len(till.orders) == 3
 
 
+def test_regenerating_a_first_message_asks_in_a_browser(serve):
+    till = Till()
+    served = till.serve(serve)
+    replies = [reply_to(served, [user("tea")], {"User-Agent": "Mozilla/5.0"}) for _ in range(2)]
+    assert "once more" in replies[1] and till.orders == ["tea"]
+
+
 def test_regenerating_a_first_message_that_failed_asks_too(serve):
     till = Till()
     served = till.serve(serve)

@@ -1,4 +1,4 @@
-"""What the server allows for once a client has shown, by a chore, that it is a chat app with people at it.
+"""What the server allows for once a client has shown, as by a chore, that it is a chat app with people at it.
 
 Such an app has a button that sends an old message again, which looks just like a new chat. And Open WebUI serves many
 people through one token, by default without saying who is who.

@@ -117,7 +117,9 @@ async def take_turn(
     user = user_of(request)
     deadline = time.monotonic() + WAIT_SECONDS
     service.check_room_for_stream(user)
-    asked = replace(_client_request(request, transcript, inputs, conversation), is_streamed=is_streamed)
+    asked = _client_request(request, transcript, inputs, conversation)
+    is_from_a_browser = request.headers.get("user-agent", "").startswith("Mozilla/")  # as desktop apps say too
+    asked = replace(asked, seems_from_an_app=is_from_a_browser or (is_streamed and bool(transcript.earlier)))
     position = await ClientPosition.take(
         service.store, asked, _can_regenerate(workflow), await service.can_act(workflow)
     )

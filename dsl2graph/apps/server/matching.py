@@ -65,7 +65,7 @@ class ClientRequest:
     key: str | None = None  # its `Idempotency-Key`
     is_retry: bool = False
     client: str = ""  # see `chat_apps.py`
-    is_streamed: bool = False
+    seems_from_an_app: bool = False  # even if that has sent no chore
 
     @cached_property
     def earlier(self) -> list[str]:

@@ -41,8 +41,8 @@ class ClientPosition:
         def take(connection: Connection) -> ClientPosition | None:
             key, match = _conversation_for(connection, request)
             app = chat_apps.known_as(connection, request.client)
-            may_have_a_button = app or (request.is_streamed and request.earlier)  # as an app that sends no chores has
-            is_in_doubt = may_have_a_button and can_act and not (match or request.name or request.key)
+            has_a_button = app or request.seems_from_an_app
+            is_in_doubt = has_a_button and can_act and not (match or request.name or request.key)
             if is_in_doubt and chat_apps.must_confirm(connection, request):
                 return None
             customer = _customer_of(request)
