@@ -464,6 +464,7 @@ AS_JSON = {"Content-Type": "application/json"}
     [
         (200, AS_JSON, json.dumps({"data": OPAQUE, "userId": "u1234567890abcdefghijk"}).encode()),
         (200, AS_JSON, json.dumps({"result": [{"sessionId": f"Bearer {OPAQUE}"}]}).encode()),
+        (200, AS_JSON, json.dumps({"cookies": [{"value": OPAQUE}, {"value": "en"}]}).encode()),
         (200, {"Content-Type": "text/plain"}, OPAQUE.encode()),
         (200, {"Authorization": f"Bearer {OPAQUE}"}, b""),
         (200, {"X-Subject-Token": OPAQUE}, b""),
@@ -475,3 +476,22 @@ def test_what_a_login_gives_is_sealed_under_any_name(tools_with, site, page):
     output = str(tools.call("http.get", {"url": site.url("/api/login")}).data)
     assert OPAQUE not in output and output.count("sealed~KEY~") == 1
     assert (OPAQUE in str(tools.call("http.get", {"url": site.url("/authors")}).data)) == bool(page[2])
+
+
+ID = "3fa85f64-5717-4562-b3fc-2c963f66afa6"
+USER = {"id": ID, "sub": ID, "roles": ["reports.v2.export.monthly"], "avatar": "/uploads/2024/05/avatar_123.png"}
+
+
+@pytest.mark.parametrize(
+    ("secret", "plain"),
+    [
+        ({"token": "t-issued-12345", "refresh": OPAQUE, "session_key": f"k{OPAQUE}"}, {"user": USER}),
+        ({"data": OPAQUE}, {"user": USER}),
+        ({"tokenId": OPAQUE}, {"user": USER}),
+        ({"pass": OPAQUE}, {"message": f"Your request is {ID}", "devices": [{"serial": ID}, {"serial": ID}]}),
+    ],
+)
+def test_the_rest_of_a_logins_answer_stays_usable(tools_with, site, secret, plain):
+    site.pages["/login"] = 200, AS_JSON, json.dumps(secret | plain).encode()
+    body = tools_with(PARAMS).call("http.get", {"url": site.url("/login")}).data["body"]
+    assert all(body.pop(name).startswith("sealed~") for name in secret) and body == plain

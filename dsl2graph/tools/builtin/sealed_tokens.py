@@ -26,7 +26,12 @@ _NAME_IN_A_LOGIN = re.compile(r"(?!.*(next|page)).*token|jwt", re.IGNORECASE)
 _LOGIN_PATH = re.compile("auth|token|log[-_]?in|sign[-_]?in", re.IGNORECASE)
 _ONLY_A_LOGIN = re.compile(r".*/(auth(enticate)?|log[-_]?in|sign[-_]?in|[\w-]*token)(\.\w+)?/?", re.IGNORECASE)
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?!\d{4}-\d\d-\d\dT)[\w+/=.~|-]{20,}", re.ASCII)  # unlike a URL or a time
-_PUBLIC_NAME = re.compile(r"(?!.*(session|sid$)).*(id|name|type|scopes?|url|path)|.*(next|page).*", re.IGNORECASE)
+_SCHEME = re.compile("^[A-Za-z]+ ")  # such as `Bearer`
+_SECRET_NAME = re.compile(
+    r"(data|result|value|auth|authorization|sid)?|.*(token|jwt|access|refresh|session|secret|key|ticket|cookie).*",
+    re.IGNORECASE,
+)
+_PUBLIC_NAME = re.compile(r"(?!.*(session|token|sid$)).*(id|name|type|scopes?|url|path)|.*(next|page).*", re.IGNORECASE)
 _SEALED = re.compile(r"sealed~([\w-]+)~([\w-]{32,})~", re.ASCII)  # which no URL's encoding changes
 
 
@@ -41,10 +46,11 @@ def seal_tokens_in(answer: bytes, headers: Mapping[str, str], path: str, secrets
         data = text if _OPAQUE.fullmatch(text) and "=" not in text.rstrip("=") else dict(parse_qsl(text))
     with suppress(RecursionError):
         tokens = list(_tokens_in(data, is_login=bool(_LOGIN_PATH.search(path))))
-        tokens += _tokens_among(headers)
         if _ONLY_A_LOGIN.fullmatch(path):
-            tokens += _opaque_texts_in(data)
-        for token in tokens:
+            opaque = list(_opaque_texts_in(data))
+            tokens += [text for name, text in opaque if _SECRET_NAME.fullmatch(name)]
+            tokens = tokens or [text for _, text in opaque]  # beside a token, these are ids, roles and the like
+        for token in tokens + _tokens_among(headers):
             secrets.remember(token, _sealed(token, sorted(secrets.variables)))
 
 
@@ -90,17 +96,19 @@ def _tokens_among(headers: Mapping[str, str]) -> list[str]:
     return [word for value in named for word in value.split()[-1:] if len(word) >= SHORTEST_TOKEN]
 
 
-def _opaque_texts_in(data: Any) -> Iterator[str]:
-    """Whatever in a login's answer could be a token, under any name but that of an id or the like."""
+def _opaque_texts_in(data: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """What could be a token in a login's answer, with its name. In a list of records, the name must say so."""
     if isinstance(data, str):
-        yield from (word for word in data.split()[-1:] if _OPAQUE.fullmatch(word))
+        text = _SCHEME.sub("", data)
+        if _OPAQUE.fullmatch(text):
+            yield name, text
     elif isinstance(data, list):
-        for item in data:
-            yield from _opaque_texts_in(item)
+        found = (each for item in data for each in _opaque_texts_in(item, name))
+        yield from ((key, text) for key, text in found if len(data) == 1 or _SECRET_NAME.fullmatch(key))
     elif isinstance(data, dict):
-        for name, value in data.items():
-            if not _PUBLIC_NAME.fullmatch(name[-100:]):
-                yield from _opaque_texts_in(value)
+        for key, value in data.items():
+            if not _PUBLIC_NAME.fullmatch(key[-100:]):
+                yield from _opaque_texts_in(value, key[-100:])
 
 
 def _sealed(token: str, variables: Sequence[str]) -> str:
