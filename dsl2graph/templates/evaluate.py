@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from jinja2 import nodes
 
 from dsl2graph.core import limits
-from dsl2graph.core.values import to_text
+from dsl2graph.core.values import is_long_decimal, to_text
 from dsl2graph.errors import suggest
 from dsl2graph.templates import dates, library
 from dsl2graph.templates.export import exported
@@ -20,6 +20,7 @@ from dsl2graph.templates.literals import check_literals
 from dsl2graph.templates.operators import (
     BINARY,
     COMPARISONS,
+    CONVERT_HINT,
     UNARY,
     ExpressionError,
     Unset,
@@ -347,7 +348,8 @@ def _call(
 
     def refused(*values: Any) -> ExpressionError:
         given = reduce(partial(say, phrase("{0} and {1}")), map(described, values)) if values else say("no arguments")
-        return ExpressionError(say("`{0}` cannot take {1}", label, given))
+        hint = CONVERT_HINT if any(map(is_long_decimal, values)) else ""
+        return ExpressionError(say("`{0}` cannot take {1}", label, given), hint)
 
     def call_with_one(names: Names) -> Any:  # the usual case, as in `x | upper`, which needs no lists
         value = args[0](names)

@@ -6,6 +6,7 @@ import re
 import string
 from collections.abc import Callable, Iterable, Iterator, Set, ValuesView
 from contextlib import suppress
+from decimal import Decimal
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -24,6 +25,7 @@ from dsl2graph.templates.operators import (
     ExpressionError,
     Unset,
     described,
+    exact_numbers,
     field,
     matching_key,
     modulo,
@@ -39,8 +41,8 @@ _NO_DEFAULT = object()
 # Jinja's filters that are used as they are. Those for text first turn their value into text, as printing would.
 _TEXT_FILTERS = "center e escape forceescape indent replace striptags title trim truncate urlize wordcount wordwrap"
 _OTHER_FILTERS = (
-    "abs batch count dictsort filesizeformat first items last length list map max min random reject rejectattr "
-    "reverse round safe select selectattr slice sort unique urlencode xmlattr"
+    "abs batch count dictsort filesizeformat first items last length list map random reject rejectattr "
+    "reverse round safe select selectattr slice unique urlencode xmlattr"
 )
 
 
@@ -173,6 +175,27 @@ def _grouped(value: Any, /, *args: Any, **named: Any) -> list[GroupbyPair]:
     """The filter `groupby`."""
     needs_export.set(True)
     return [GroupbyPair(pair) for pair in _as_data(_stock_filter("groupby", value, *args, **named))]
+
+
+def _in_order(name: str, values: Any, /, *args: Any, **named: Any) -> Any:
+    """The filters `sort`, `max` and `min`, which order long decimals by size, though they are text."""
+    numbers = None
+    if isinstance(values, list):
+        attribute = named.get("attribute")
+        numbers = exact_numbers(values if attribute is None else picked_or_undefined(values, attribute=attribute))
+    if not numbers:
+        return _stock_filter(name, values, *args, **named)
+    pairs = [[number, value] for number, value in zip(numbers, values, strict=True)]
+    ordered = _stock_filter(name, pairs, *args, **named | {"attribute": 0})
+    return [value for _, value in ordered] if name == "sort" else ordered[1]
+
+
+def _by_size(choose: Function, *given: Any, **named: Any) -> Any:
+    """The functions `sorted`, `max` and `min`, likewise."""
+    values = given[0] if len(given) == 1 else list(given)
+    if isinstance(values, list) and exact_numbers(values):
+        named["key"] = lambda value: Decimal(to_text(value))
+    return choose(*given, **named)
 
 
 def _get(container: dict[Any, Any], key: Any, fallback: Any = None, /) -> Any:
@@ -320,6 +343,7 @@ def default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
 FILTERS: dict[str, Function] = {
     **{name: _text_filter(name) for name in _TEXT_FILTERS.split()},
     **{name: _guarded(name, partial(_stock_filter, name)) for name in _OTHER_FILTERS.split()},
+    **{name: _guarded(name, partial(_in_order, name)) for name in ("max", "min", "sort")},
     **{name: _recase(getattr(str, name)) for name in ("capitalize", "lower", "upper")},
     "as_python": lambda value: modulo("%s", [value]),
     "attr": field,
@@ -354,11 +378,11 @@ FUNCTIONS: dict[str, Function] = {
     "float": FILTERS["float"],
     "int": FILTERS["int"],
     "len": len,
-    "max": max,
-    "min": min,
+    "max": partial(_by_size, max),
+    "min": partial(_by_size, min),
     "range": _range,
     "round": _guarded("round", round),
-    "sorted": lambda values, reverse=False: sorted(FILTERS["list"](values), reverse=reverse),
+    "sorted": lambda values, reverse=False: _by_size(sorted, FILTERS["list"](values), reverse=reverse),
     "str": to_text,
     "sum": lambda values, start=0: _sum(values, start=start),
     "zip": _zip,

@@ -3,12 +3,13 @@
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
 from dsl2graph.core import limits
-from dsl2graph.core.values import TYPE_WORDS, TYPES, brief, is_long_decimal, to_text
+from dsl2graph.core.values import TYPE_WORDS, TYPES, brief, is_long_decimal, to_number, to_text
 from dsl2graph.errors import suggest, well_formed, with_hint
 from dsl2graph.templates.export import GROUP_FIELDS, GroupbyPair, needs_export
 from dsl2graph.templates.sizes import allow, joined_lists, size_of
@@ -20,7 +21,7 @@ LENGTH_WORDS = "length", "len", "size", "count"
 _Binary = Callable[[Any, Any], Any]
 
 _NUMBERS = (int, float)  # bool is an int
-_CONVERT_HINT = "convert text with `| int` or `| float`"
+CONVERT_HINT = "convert text with `| int` or `| float`"
 _JOIN_HINT = "join text with `~`, or convert it with `| int` or `| float`"
 _MOST_FIELDS_SEARCHED = 1000  # for a hint
 _WIDTHS = re.compile(r"%[-#0 +]*(\*|\d*)(?:\.(\*|\d*))?")  # the width and precision in `%8.2f`
@@ -144,7 +145,7 @@ def _sign(symbol: str, operate: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
     def apply(value: Any) -> Any:
         if not isinstance(value, _NUMBERS):
-            hint = _CONVERT_HINT if isinstance(value, str) else ""
+            hint = CONVERT_HINT if isinstance(value, str) else ""
             raise ExpressionError(say("`{0}` cannot take {1}", symbol, described(value)), hint)
         return operate(value)
 
@@ -214,8 +215,29 @@ def _comparison(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], boo
     return apply
 
 
+def exact_numbers(values: Sequence[Any]) -> list[Decimal] | None:
+    """The values as numbers, if they all are or spell one, and some are long decimals that have stayed text."""
+    if not any(map(is_long_decimal, values)):
+        return None
+    texts = [to_text(each) for each in values if type(each) in (str, int, float)]
+    if len(texts) < len(values) or None in map(to_number, texts):
+        return None
+    return list(map(Decimal, texts))
+
+
+def _ordering(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    """Makes an operator such as `<`, which orders long decimals by size, though they are text."""
+    strictly = _comparison(compare)
+
+    def apply(left: Any, right: Any) -> bool:
+        numbers = exact_numbers([left, right]) if type(left) is str or type(right) is str else None
+        return compare(*numbers) if numbers else strictly(left, right)
+
+    return apply
+
+
 def _cannot_compare(left: Any, right: Any) -> ExpressionError:
-    hint = _CONVERT_HINT if _mixes_types(left, right) else ""
+    hint = CONVERT_HINT if _mixes_types(left, right) else ""
     return ExpressionError(say("cannot compare {0} with {1}", described(left), described(right)), hint)
 
 
@@ -245,10 +267,10 @@ UNARY: dict[str, Callable[[Any], Any]] = {"+": _sign("+", operator.pos), "-": _s
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "eq": _comparison(operator.eq),
     "ne": _comparison(operator.ne),
-    "gt": _comparison(operator.gt),
-    "gteq": _comparison(operator.ge),
-    "lt": _comparison(operator.lt),
-    "lteq": _comparison(operator.le),
+    "gt": _ordering(operator.gt),
+    "gteq": _ordering(operator.ge),
+    "lt": _ordering(operator.lt),
+    "lteq": _ordering(operator.le),
     "in": _within,
     "notin": lambda item, container: not _within(item, container),
 }

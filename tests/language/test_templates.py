@@ -272,3 +272,27 @@ def test_as_in_jinja_no_guard_hides_what_one_item_lacks(source, guard):
         JINJA.compile_expression(f"({source}){guard}")(names)
     with pytest.raises(TemplateFailed, match="selectattr"):
         evaluate(f"({source}){guard}", names=names)
+
+
+LESS = "9.333333333333333333"
+MORE = "10.666666666666666667"
+
+
+@pytest.mark.parametrize(
+    ("source", "wanted"),
+    [
+        ("less < more and less > 5 and less < '9.333333333333333334'", True),
+        ("[more, 2.5, less] | sort", [2.5, LESS, MORE]),
+        ("[[less, more] | max, [more, less] | min, max(less, more), min([more, less])]", [MORE, LESS, MORE, LESS]),
+        ("sorted([less, more], reverse=true)", [MORE, LESS]),
+        ("[{'p': less}, {'p': more}] | sort(attribute='p', reverse=true) | first", {"p": MORE}),
+        ("['a', less, more] | sort", [MORE, LESS, "a"]),
+    ],
+)
+def test_decimals_that_stayed_text_are_ordered_by_size(source, wanted):
+    assert evaluate(source, names={"less": LESS, "more": MORE}) == wanted
+
+
+def test_rounding_such_a_decimal_says_how():
+    with pytest.raises(TemplateFailed, match=r"\| float"):
+        evaluate("less | round(2)", names={"less": LESS})
