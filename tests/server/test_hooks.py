@@ -166,7 +166,7 @@ def test_a_repeat_starts_nothing_even_once_its_run_is_deleted(serve, database):
     assert events(served) == []
 
 
-@pytest.mark.parametrize(("workflow", "goal"), [(ECHO, 'workflow = "echo"'), (WAITING, 'key = "id"')])
+@pytest.mark.parametrize(("workflow", "goal"), [(ECHO, 'workflow = "echo"'), (WAITING, 'key = "title"')])
 def test_an_equal_body_is_a_repeat_however_late_it_comes(serve, database, monkeypatch, caplog, workflow, goal):
     served = serve([workflow], hook("token", goal), database=database)
 
@@ -183,10 +183,11 @@ def test_an_equal_body_is_a_repeat_however_late_it_comes(serve, database, monkey
     assert len(held) == (2 if workflow is ECHO else 0)
 
 
-def test_an_equal_body_that_may_be_another_event_for_a_receive_step_is_not_acknowledged(serve):
-    served = serve([WAITING], hook("token", 'key = "door"'))
-    assert [post(served, token({"door": 1})) for _ in range(2)] == ["taken", 409]
-    assert post(served, token({"door": 1}, **{"Idempotency-Key": "second"})) == "taken"
+@pytest.mark.parametrize("key", ["door", "id"])
+def test_an_equal_body_that_may_be_another_event_for_a_receive_step_is_not_acknowledged(serve, key):
+    served = serve([WAITING], hook("token", f'key = "{key}"'))
+    assert [post(served, token({key: 1})) for _ in range(2)] == ["taken", 409]
+    assert post(served, token({key: 1}, **{"Idempotency-Key": "second"})) == "taken"
 
 
 def test_an_equal_body_that_names_no_event_is_kept_for_staff_and_counts_only_if_they_say(serve, database):
@@ -220,7 +221,7 @@ def test_staff_hear_of_an_equal_body_that_no_receive_step_gets(serve, monkeypatc
     alerts = []
     monkeypatch.setenv("OPS_URL", "json://never-used.invalid")
     monkeypatch.setattr("dsl2graph.runs.store.alerts.add", lambda _store, _channel, alert: alerts.append(alert))
-    served = serve([WAITING], hook("token", 'key = "id"') + 'on_failure = "ops"\nchannels.ops = "${OPS_URL}"')
+    served = serve([WAITING], hook("token", 'key = "title"') + 'on_failure = "ops"\nchannels.ops = "${OPS_URL}"')
     assert [post(served, token(BODY, **{"Idempotency-Key": "k"})) for _ in range(2)] == ["taken", "repeated"]
     assert alerts == []
     assert [post(served, token(BODY)) for _ in range(2)] == ["taken", "repeated"] and len(alerts) == 1

@@ -42,11 +42,10 @@ class Event:
     body: Any
     may_recur: bool = False  # that id is only its body's digest, and an equal body may be another event
 
-    @property
-    def has_own_id(self) -> bool:
-        """Whether its body has a field that tells one event from the next."""
+    def has_own_id(self, key: Any) -> bool:
+        """Whether its body has a field that tells one event from the next. Their `key` is the same for them all."""
         fields = self.body if isinstance(self.body, dict) else {}
-        return any(value and _EVENT_ID.fullmatch(name) for name, value in fields.items())
+        return any(value and str(value) != str(key) and _EVENT_ID.fullmatch(name) for name, value in fields.items())
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ async def _pass_on(service: Service, name: str, hook: Hook, event: Event, channe
         alert = Alert(text, "If it is another event, pass it on with `dsl2graph send`.", clock.timestamp())
         async with service.store.session() as session:
             await session.write(lambda store: alerts.add(store, channel, alert))
-    if not event.has_own_id:  # so it must not be acknowledged
+    if not event.has_own_id(key):  # so it must not be acknowledged
         raise Problem(409, "an equal body has been counted; if this is another event, send an `Idempotency-Key`")
     return False
 
