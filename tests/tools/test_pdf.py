@@ -151,6 +151,7 @@ A_DISC = "<circle cx=12 cy=12 r=10 fill='red' stroke='none' />"
 ON_A_DISC = A_DISC + "<g stroke='white' transform='translate(4.2 4.2) scale(.65)'>%s</g>"
 BOX = "<span style='display:inline-block; width:14px; height:14px; %s'></span>"
 TRACK = "<rect y=5 width=40 height=20 rx=10 fill='%s' stroke='grey' />"
+SLIM_TRACK = "<rect x=3 y=8 width=34 height=14 rx=7 fill='silver' />"
 SWITCH = "<svg width=42 height=26 style='vertical-align:middle' viewBox='-1 2 42 26'>%s</svg>"
 A_RING = "<circle cx=12 cy=12 r=10 stroke-width=1.5 />"
 
@@ -177,6 +178,9 @@ A_RING = "<circle cx=12 cy=12 r=10 stroke-width=1.5 />"
         (icon(A_DISC), ""),
         (SWITCH % (TRACK % "blue" + "<circle cx=30 cy=15 r=8 fill='white' />"), "[☒]"),
         (SWITCH % (TRACK % "white" + "<circle cx=10 cy=15 r=8 fill='grey' />"), "[☐]"),
+        (SWITCH % (SLIM_TRACK + "<circle cx=10 cy=15 r=10 fill='navy' />"), "[☐]"),
+        (SWITCH % (SLIM_TRACK + "<circle cx=30 cy=15 r=10 fill='navy' />"), "[☒]"),
+        (icon("<circle cx=12 cy=7 r=4 /><path d='M4 21v-2a4 4 0 0 1 4-4h8a4 4 0 0 1 4 4v2'/>", 24), ""),
         (SWITCH % "<path d='M0 15 L30 5 V25 Z'/><rect x=20 y=10 width=10 height=10 />", ""),
         (icon(A_RING + "<path d='M5 5 L19 19 M19 5 L5 19' stroke-width=1.5 />"), "[⊗]"),
         (icon(A_RING + "<path d='M12 6 V12 L16 14'/>"), ""),
@@ -214,6 +218,12 @@ def test_buttons_that_nearly_touch_and_a_box_in_a_narrow_cell_are_read(printed):
 def test_a_solid_box_is_a_mark_beside_an_empty_one(printed):
     solid = BOX % "border:1px solid; background:black; print-color-adjust:exact"
     assert printed(f"{solid} Yes {BOX % 'border:1px solid'} No").split() == ["[■]", "Yes", "[☐]", "No"]
+
+
+def test_the_knob_of_a_square_switch_is_no_solid_box(printed):
+    square = "<rect x=%d y=%d width=%d height=%d fill='%s' />"
+    off = SWITCH % (square % (0, 4, 40, 22, "silver") + square % (3, 7, 16, 16, "white"))
+    assert "■" not in printed(f"{off} Alerts {BOX % 'border:1px solid'} Mail")
 
 
 def test_bullets_are_no_tick_boxes(printed):

@@ -70,7 +70,8 @@ def is_a_track(picture: bytes, height: int, is_on: bool) -> bool:
     Its half with no knob is plain, with straight sides and a round end.
     """
     above = max((SIDE - height) // 2, 1) * SIDE  # pixels, which may show another line's colour
-    paper = bytes([picture[SIDE * SIDE // 2]])
+    free_end = picture[above:-above][0 if is_on else SIDE - 1 :: SIDE]  # the column from which no knob sticks out
+    paper = bytes([mode(free_end)])
     picture = paper * above + picture[above:-above] + paper * above
     ink = _ink_in(picture, enough=LEAST_CONTRAST)
     if not ink:

@@ -44,13 +44,15 @@ def ticks_on(
         switch = _switch_around(place, near, page, text, words)
         if switch:
             mark, place = switch
-        elif _stands_alone(box, near):
+        elif _stands_alone(box, near) and not any(_is_a_head(place, text.upright(each)) for each in near):
             mark = mark_in(_picture_of(page, box, text.turns))
         else:
             continue
         if mark in (TICKED, UNTICKED):
             taken.append(place)
             boxes.append((mark, place))
+        elif mark == FILLED and any(_could_be_a_knob(place, text.upright(each)) for each in near):
+            continue  # which looks the same on and off
         elif mark:
             signs.append((mark, place))
     for mark, place in boxes:
@@ -106,21 +108,33 @@ def _switch_around(
     knob: Box, near: list[Box], page: pdfium.PdfPage, text: PageText, words: list[Word]
 ) -> tuple[str, Box] | None:
     """The mark and place of the switch that has this knob, if there is one. It is on when that is at the right."""
-    if not 0.9 < (knob[2] - knob[0]) / (knob[3] - knob[1]) < 1.1:
-        return None
     for box in near:
         track = text.upright(box)
-        left, bottom, right, top = track
-        has_a_tracks_size = 1.4 * _size(knob) < right - left < 3.5 * _size(knob) and 1.5 * (top - bottom) < right - left
-        is_level = abs(bottom + top - knob[1] - knob[3]) < 0.3 * _size(knob)
-        if not has_a_tracks_size or not is_level or any(_overlap(track, _place_of(word), -1) for word in words):
+        if not _could_be_a_knob(knob, track) or any(_overlap(track, _place_of(word), -1) for word in words):
             continue
+        left, bottom, right, top = track
         is_on = knob[0] + knob[2] > left + right
-        from_its_end = abs(right - knob[2]) if is_on else abs(left - knob[0])
         height = math.ceil(PIXELS * (top - bottom) / (right - left))
-        if from_its_end < 0.5 * _size(knob) and is_a_track(_picture_of(page, box, text.turns), height, is_on):
+        if is_a_track(_picture_of(page, box, text.turns), height, is_on):
             return TICKED if is_on else UNTICKED, track
     return None
+
+
+def _could_be_a_knob(box: Box, track: Box) -> bool:
+    """Whether it has a knob's size, and lies at one end of the track."""
+    left, bottom, right, top = track
+    is_square = 0.9 < (box[2] - box[0]) / (box[3] - box[1]) < 1.1
+    has_a_tracks_size = 1.4 * _size(box) < right - left < 3.5 * _size(box) and 1.5 * (top - bottom) < right - left
+    is_level = abs(bottom + top - box[1] - box[3]) < 0.3 * _size(box)
+    is_at_an_end = min(abs(right - box[2]), abs(left - box[0])) < 0.5 * _size(box)
+    return is_square and has_a_tracks_size and is_level and is_at_an_end
+
+
+def _is_a_head(box: Box, shoulders: Box) -> bool:
+    """Whether the two make the icon of a person. A table's cell would be taller, and its border thinner."""
+    left, bottom, right, top = shoulders
+    is_just_below = top < box[1] + 0.5 * _size(box) and abs(left + right - box[0] - box[2]) < 0.3 * _size(box)
+    return is_just_below and right - left > 1.3 * _size(box) and 0.5 * _size(box) < top - bottom < _size(box)
 
 
 def _stands_alone(box: Box, near: list[Box]) -> bool:
