@@ -245,6 +245,11 @@ def test_every_way_to_strike_a_cell_counts(how):
     assert paid(path, struck_rows="skip") == ["a 10"]
 
 
+def test_a_rule_about_a_tick_counts_as_libreoffice_saves_it():
+    rows = [["who", "amount", "cancelled"], ["a", 10, False], ["b", 30, True]]
+    assert paid(workbook(rows, by_a_rule(type="formula", criteria="=$C2=1")), struck_rows="skip") == ["a 10"]
+
+
 def test_a_striking_rule_that_cannot_be_worked_out_stops_the_batch():
     path = workbook(CANCELLED, by_a_rule(type="formula", criteria="=AND($B2>20,$B2<40)"))
     assert "may strike out cells in A2:C9" in refusal(path, struck_rows="skip")

@@ -91,6 +91,6 @@ def _test_of(formula: re.Match[str]) -> Callable[[Any], bool]:
             return isinstance(value, str) and value.casefold() == written[1:-1].casefold()
         if written in ("TRUE", "FALSE"):
             return bool(value or False) == (written == "TRUE") and (isinstance(value, bool) or value == "")
-        return not isinstance(value, bool) and (value or 0) == float(written)
+        return bool((value or 0) == float(written))  # a boolean too, since LibreOffice saves `=TRUE` as `=1`
 
     return lambda value: is_equal(value) == (formula["sign"] == "=")
