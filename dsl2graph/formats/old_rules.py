@@ -21,7 +21,7 @@ _NEW_RULE = 0x087A
 _WORKSHEET = b"\x10\x00"
 _COMPARES_VALUE = 1
 _HAS_FORMULA = 2
-_SIGNS = {3: "=", 4: "<>"}
+_SIGNS = {3: "=", 4: "<>", 5: ">", 6: "<", 7: ">=", 8: "<="}
 _HAS_NUMBER_FORMAT = 1 << 25
 _HAS_FONT = 1 << 26
 _STRIKE = 0x80
@@ -36,7 +36,10 @@ class OldRule(NamedTuple):
 
 
 def striking_rules(content: bytes, book: Any) -> Iterator[OldRule]:
-    """The rules of a file, which xlrd has opened as `book`."""
+    """The rules of a file, which xlrd has opened as `book`.
+
+    Programs differ on whether an earlier rule stops these, so each is taken to apply.
+    """
     sheet = -1
     ranges: list[Range] = []
     for kind, record in _records(content):

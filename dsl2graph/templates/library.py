@@ -179,15 +179,18 @@ def _grouped(value: Any, /, *args: Any, **named: Any) -> list[GroupbyPair]:
 
 def _in_order(name: str, values: Any, /, *args: Any, **named: Any) -> Any:
     """The filters `sort`, `max` and `min`, which order long decimals by size, though they are text."""
-    numbers = None
-    if isinstance(values, list):
-        attribute = named.get("attribute")
-        numbers = exact_numbers(values if attribute is None else picked_or_undefined(values, attribute=attribute))
-    if not numbers:
+    if not isinstance(values, list):
         return _stock_filter(name, values, *args, **named)
-    pairs = [[number, value] for number, value in zip(numbers, values, strict=True)]
-    ordered = _stock_filter(name, pairs, *args, **named | {"attribute": 0})
-    return [value for _, value in ordered] if name == "sort" else ordered[1]
+    attribute = named.get("attribute")
+    attributes = attribute.split(",") if name == "sort" and isinstance(attribute, str) else [attribute]
+    columns = [values if each is None else picked_or_undefined(values, attribute=each) for each in attributes]
+    keys = [exact_numbers(column) or column for column in columns]
+    if all(key is column for key, column in zip(keys, columns, strict=True)):
+        return _stock_filter(name, values, *args, **named)
+    rows = [list(row) for row in zip(*keys, values, strict=True)]
+    by_keys = ",".join(map(str, range(len(keys))))
+    ordered = _stock_filter(name, rows, *args, **named | {"attribute": by_keys})
+    return [row[-1] for row in ordered] if name == "sort" else ordered[-1]
 
 
 def _by_size(choose: Function, *given: Any, **named: Any) -> Any:

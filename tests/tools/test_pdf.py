@@ -176,6 +176,7 @@ A_RING = "<circle cx=12 cy=12 r=10 stroke-width=1.5 />"
         (icon("<rect x=3 y=3 width=18 height=18 /><path d='M3 10 H21'/>"), ""),
         (icon(ON_A_DISC % "<path d='M4 12 H20 M13 5 L20 12 L13 19'/>"), ""),
         (icon(A_DISC), ""),
+        (icon("<circle cx=11 cy=11 r=8 /><path d='M21 21 L16.7 16.7'/>"), ""),
         (SWITCH % (TRACK % "blue" + "<circle cx=30 cy=15 r=8 fill='white' />"), "[☒]"),
         (SWITCH % (TRACK % "white" + "<circle cx=10 cy=15 r=8 fill='grey' />"), "[☐]"),
         (SWITCH % (SLIM_TRACK + "<circle cx=10 cy=15 r=10 fill='navy' />"), "[☐]"),

@@ -465,6 +465,7 @@ AS_JSON = {"Content-Type": "application/json"}
         (200, AS_JSON, json.dumps({"data": OPAQUE, "userId": "u1234567890abcdefghijk"}).encode()),
         (200, AS_JSON, json.dumps({"result": [{"sessionId": f"Bearer {OPAQUE}"}]}).encode()),
         (200, AS_JSON, json.dumps({"cookies": [{"value": OPAQUE}, {"value": "en"}]}).encode()),
+        (200, AS_JSON, json.dumps({"id": OPAQUE, "ttl": 3600}).encode()),
         (200, {"Content-Type": "text/plain"}, OPAQUE.encode()),
         (200, {"Authorization": f"Bearer {OPAQUE}"}, b""),
         (200, {"X-Subject-Token": OPAQUE}, b""),

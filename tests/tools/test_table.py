@@ -302,3 +302,22 @@ def test_a_decimal_comma_changes_only_numbers(read, save):
     save("a.csv", "n;other\n-1.234,50;007\n0,5;15.03.2026\n1 250,5;171 234 567\n")
     rows = [list(row.values()) for row in read("a.csv", decimal="comma").data]
     assert rows == [["-1234.50", "007"], ["0.5", "15.03.2026"], ["1250.5", "171 234 567"]]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "kept"),
+    [
+        ({"criteria": "=$B2>=200", "stop_if_true": True}, ["rice", "oil"]),
+        ({"criteria": "=$B2>=200"}, ["oil"]),
+        ({"criteria": "=$B2=MAX($B:$B)", "stop_if_true": True}, None),
+    ],
+)
+def test_an_earlier_rule_that_stops_keeps_a_row_from_being_struck(tools, workspace, earlier, kept):
+    with xlsxwriter.Workbook(workspace / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([["item", "amount"], ["tea", 100], ["rice", 200], ["oil", 900]]):
+            sheet.write_row(number, 0, row)
+        for rule, look in [(earlier, {"bold": True}), ({"criteria": "=$B2<500"}, {"font_strikeout": True})]:
+            sheet.conditional_format("A2:B4", rule | {"type": "formula", "format": book.add_format(look)})
+    result = tools.call("table.read", {"path": "a.xlsx", "struck_rows": "skip"})
+    assert [row["item"] for row in result.data] == kept if kept else "may strike out" in result.error

@@ -20,7 +20,7 @@ TYPE_WORDS = {
 }
 BOOLEAN_WORDS = {"true": True, "yes": True, "y": True, "是": True, "false": False, "no": False, "n": False, "否": False}
 _SAFE_LENGTH = 15  # a float keeps so many digits
-_PRINTED_DIGITS = 17
+_PRINTED_DIGITS = 16
 _FEWEST_PRINTED_DECIMALS = 8
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 

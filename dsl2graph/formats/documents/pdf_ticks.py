@@ -48,6 +48,8 @@ def ticks_on(
             mark = mark_in(_picture_of(page, box, text.turns))
         else:
             continue
+        if mark == UNTICKED and not switch and any(_is_a_handle(each, box) for each in near):
+            continue
         if mark in (TICKED, UNTICKED):
             taken.append(place)
             boxes.append((mark, place))
@@ -128,6 +130,14 @@ def _could_be_a_knob(box: Box, track: Box) -> bool:
     is_level = abs(bottom + top - box[1] - box[3]) < 0.3 * _size(box)
     is_at_an_end = min(abs(right - box[2]), abs(left - box[0])) < 0.5 * _size(box)
     return is_square and has_a_tracks_size and is_level and is_at_an_end
+
+
+def _is_a_handle(part: Box, box: Box) -> bool:
+    """Whether a small part sticks out from a corner, as that of a magnifying glass does."""
+    is_small = all(0.15 * _size(box) < side < 0.9 * _size(box) for side in (part[2] - part[0], part[3] - part[1]))
+    across = max(box[0] - part[0], part[2] - box[2])
+    down = max(box[1] - part[1], part[3] - box[3])
+    return is_small and _overlap(part, box) and min(across, down) > 0.08 * _size(box)
 
 
 def _is_a_head(box: Box, shoulders: Box) -> bool:

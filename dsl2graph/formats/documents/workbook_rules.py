@@ -32,7 +32,7 @@ def ruled_out(content: bytes, package: Package) -> RuledOut:
             if entry.get("state", "visible") != "visible" or link_id(entry) not in parts:
                 continue
             try:
-                rules = survey.sheet(name, name).striking_rules
+                rules = survey.sheet(name, name).rules
             except Unreadable:  # as where its formulas have no results
                 found.notes.append(f"[not shown: a rule may strike out cells of the sheet {name}]")
                 continue

@@ -33,6 +33,8 @@ def read_sheet(content: bytes, shown_as: str, wanted: str | None) -> tuple[Layou
             sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
         top, left = sheet.start or (0, 0)
         grid: list[list[Any]] = sheet.to_python(preserve_errors=True)
+        cells = StruckCells(grid, top, left)
+        ruled = cells.by_rules(surveyed.rules)  # which look at the values as they are stored
         for row, values in enumerate(grid, top):
             formats = surveyed.formats.get(row + 1, {})
             for n, value in enumerate(values):
@@ -45,8 +47,7 @@ def read_sheet(content: bytes, shown_as: str, wanted: str | None) -> tuple[Layou
                         "as Scientific"
                     ) from None
         merged = _fill_merged_rows(grid, sheet)
-        cells = StruckCells(grid, top, left)
-        struck = cells.found(surveyed, has_runs, merged)
+        struck = cells.found(surveyed, ruled, has_runs, merged)
     layout = Layout(
         _source(name, shown_as),
         "row",

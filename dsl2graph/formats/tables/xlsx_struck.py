@@ -1,20 +1,30 @@
 """The cells of a sheet that are wholly struck out: by their font, run by run, or by a conditional format."""
 
+import math
+import operator
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from datetime import date
+from functools import partial
+from itertools import product
 from typing import Any
 
 from xlsxwriter.utility import xl_cell_to_rowcol
 
-from dsl2graph.formats.tables.xlsx_survey import SheetSurvey, StrikingRule
+from dsl2graph.formats.tables.xlsx_survey import Rule, SheetSurvey
 
 _CELL = r"(?P<fixed_column>\$?)(?P<column>[A-Z]{1,3})(?P<fixed_row>\$?)(?P<row>\d+)"
 _VALUE = r'(?P<value>"[^"]*"|TRUE(\(\))?|FALSE(\(\))?|-?[\d.]+)'
-_COMPARISON = re.compile(rf"{_CELL}(\s*(?P<sign>=|<>)\s*{_VALUE})?")
+_COMPARISON = re.compile(rf"{_CELL}(\s*(?P<sign>=|<>|[<>]=?)\s*{_VALUE})?")
 _SEARCH = re.compile(rf'(NOT\(ISERROR|\(?ISNUMBER)\(SEARCH\("(?P<part>[^"*?~]*)",\s*{_CELL}\)+')
 _STRUCK_RUNS = re.compile(r"(\s*~~[^~]+~~)+\s*")
-_SIGNS = {"equal": "=", "notEqual": "<>"}
+_SIGNS = {"equal": "=", "notEqual": "<>", "greaterThan": ">", "lessThan": "<"}
+_SIGNS |= {"greaterThanOrEqual": ">=", "lessThanOrEqual": "<="}
+_ORDERS = {">": operator.gt, "<": operator.lt, ">=": operator.ge, "<=": operator.le}
+_DAY_ZERO = date(1899, 12, 30).toordinal()
+
+Place = tuple[int, int]  # a row and a column
 
 
 class StruckCells:
@@ -27,11 +37,11 @@ class StruckCells:
         self._left = left
 
     def found(
-        self, surveyed: SheetSurvey, has_runs: bool, merged: Mapping[int, Mapping[int, int]]
+        self, surveyed: SheetSurvey, ruled: list[Place], has_runs: bool, merged: Mapping[int, Mapping[int, int]]
     ) -> dict[int, set[int]]:
-        """Those with a value, as `Layout.struck` has them."""
+        """Those with a value, as `Layout.struck` has them. `ruled` are the places that rules strike."""
         places = [(row - 1, column - 1) for row, columns in surveyed.struck.items() for column in columns]
-        places += self.by_rules(surveyed.striking_rules)
+        places += ruled
         for row, values in enumerate(self._grid if has_runs else (), self._top):
             texts = ((column, each) for column, each in enumerate(values, self._left) if isinstance(each, str))
             places += [(row, column) for column, text in texts if _STRUCK_RUNS.fullmatch(text)]
@@ -45,46 +55,65 @@ class StruckCells:
                     struck[number].add(index)
         return dict(struck)
 
-    def by_rules(self, rules: list[StrikingRule]) -> list[tuple[int, int]]:
-        """The row and column of each cell at which one of the rules holds."""
-        return [place for rule in rules for place in self._struck_by(rule)] if self._grid else []
+    def by_rules(self, rules: list[Rule]) -> list[Place]:
+        """The cells that the rules strike. An earlier rule that stops the rest keeps its cells from being struck."""
+        struck: set[Place] = set()
+        for rule in sorted(rules, key=lambda each: each.priority, reverse=True) if self._grid else ():
+            if not rule.strikes and not struck:
+                continue
+            holds = self._test_for(rule)
+            places = self._places_of(rule) if rule.strikes else struck.intersection(self._places_of(rule))
+            if holds:
+                holding = set(filter(holds, places))
+                struck = struck | holding if rule.strikes else struck - holding
+            elif rule.strikes or places:
+                self.unknown_rule = rule.cells
+        return sorted(struck)
 
     def _value(self, row: int, column: int) -> Any:
         is_within = 0 <= row - self._top < len(self._grid) and 0 <= column - self._left < len(self._grid[0])
         return self._grid[row - self._top][column - self._left] if is_within else ""
 
-    def _struck_by(self, rule: StrikingRule) -> Iterator[tuple[int, int]]:
-        """The places at which a rule holds. Its formula is written for the first of its cells."""
-        ranges = [each.replace("$", "").partition(":") for each in rule.cells.split()]
-        first_cell = ranges[0][0]
+    def _places_of(self, rule: Rule) -> Iterator[Place]:
+        """The places that a rule covers, as far as the values reach."""
+        for each in rule.cells.replace("$", "").split():
+            start, _, end = each.partition(":")
+            top, left = xl_cell_to_rowcol(start)
+            bottom, right = xl_cell_to_rowcol(end or start)
+            rows = range(top, min(bottom + 1, self._top + len(self._grid)))
+            columns = range(left, min(right + 1, self._left + len(self._grid[0])))
+            yield from product(rows, columns)
+
+    def _test_for(self, rule: Rule) -> Callable[[Place], bool] | None:
+        """What tells whether a rule holds at a place, if its formula can be worked out. That is for its first cell."""
+        first_cell, _, _ = rule.cells.replace("$", "").split()[0].partition(":")
         formula = rule.formula.strip()
         if rule.kind == "cellIs":
             formula = f"{first_cell}{_SIGNS.get(rule.operator, ' ? ')}{formula}"
         read = _COMPARISON.fullmatch(formula) or _SEARCH.fullmatch(formula)
-        if not read:
-            self.unknown_rule = rule.cells
-            return
-        holds = _test_of(read)
+        is_true_of = _test_of(read) if read else None
+        if not read or not is_true_of:
+            return None
         origin_row, origin_column = xl_cell_to_rowcol(first_cell)
         read_row, read_column = xl_cell_to_rowcol(read["column"] + read["row"])
-        for start, _, end in ranges:
-            top, left = xl_cell_to_rowcol(start)
-            bottom, right = xl_cell_to_rowcol(end or start)
-            for row in range(top, min(bottom + 1, self._top + len(self._grid))):
-                for column in range(left, min(right + 1, self._left + len(self._grid[0]))):
-                    down = 0 if read["fixed_row"] else row - origin_row
-                    across = 0 if read["fixed_column"] else column - origin_column
-                    if holds(self._value(read_row + down, read_column + across)):
-                        yield row, column
+
+        def holds(place: Place) -> bool:
+            down = 0 if read["fixed_row"] else place[0] - origin_row
+            across = 0 if read["fixed_column"] else place[1] - origin_column
+            return is_true_of(self._value(read_row + down, read_column + across))
+
+        return holds
 
 
-def _test_of(formula: re.Match[str]) -> Callable[[Any], bool]:
-    """What a formula asks of the cell that it reads. Excel compares text in any case."""
+def _test_of(formula: re.Match[str]) -> Callable[[Any], bool] | None:
+    """What a formula asks of the cell that it reads, if that is plain. Excel compares text in any case."""
     if formula.re is _SEARCH:
         return lambda value: formula["part"].casefold() in str(value).casefold()
     if not formula["sign"]:
         return lambda value: bool(value) and not isinstance(value, str)
     written = formula["value"].removesuffix("()")
+    if formula["sign"] in _ORDERS:
+        return None if written[0] in '"TF' else partial(_is_in_order, _ORDERS[formula["sign"]], float(written))
 
     def is_equal(value: Any) -> bool:
         if written.startswith('"'):
@@ -94,3 +123,11 @@ def _test_of(formula: re.Match[str]) -> Callable[[Any], bool]:
         return bool((value or 0) == float(written))  # a boolean too, since LibreOffice saves `=TRUE` as `=1`
 
     return lambda value: is_equal(value) == (formula["sign"] == "=")
+
+
+def _is_in_order(order: Callable[[float, float], bool], limit: float, value: Any) -> bool:
+    """To Excel, an empty cell is 0, a date is a count of days, and text is greater than any number."""
+    if isinstance(value, date):
+        return order(value.toordinal() - _DAY_ZERO, limit)
+    number = value or 0
+    return order(number if isinstance(number, int | float) else math.inf, limit)

@@ -25,12 +25,14 @@ _ADDRESS = re.compile(r"\$?([A-Za-z]{1,3})\$?(\d+)")
 
 
 @dataclass
-class StrikingRule:
-    """A rule of conditional formatting that strikes text out."""
+class Rule:
+    """A rule of conditional formatting that strikes text out, or keeps later rules from doing so."""
 
     cells: str  # such as `A2:C50 E2`
     kind: str
     operator: str
+    priority: int  # the lowest comes first
+    strikes: bool
     formula: str = ""
 
 
@@ -130,13 +132,13 @@ class SheetSurvey:
         self.formats: dict[int, dict[int, str]] = {}  # by row and column
         self.hidden_rows: set[int] = set()
         self.struck: dict[int, set[int]] = {}  # by row, the columns whose font is struck out
-        self.striking_rules: list[StrikingRule] = []
+        self.rules: list[Rule] = []
         self.summing_rows: set[int] = set()  # with a formula that sums up its column
         self._source = source
         self._style_formats = formats
         self._striking = striking
         self._ruled_cells = ""
-        self._rule: StrikingRule | None = None
+        self._rule: Rule | None = None
         self._text_lengths = text_lengths
         self._row = self._column = 0  # of the cell that is being read
         self._last_row = self._last_column = 0  # that have a value
@@ -167,9 +169,12 @@ class SheetSurvey:
             self._ruled_cells = attributes.get("sqref", "")
         elif tag == "cfRule":
             self._rule = None
-            if self._ruled_cells and int(attributes.get("dxfId", -1)) in self._striking.of_rules:
-                self._rule = StrikingRule(self._ruled_cells, attributes.get("type", ""), attributes.get("operator", ""))
-                self.striking_rules.append(self._rule)
+            strikes = int(attributes.get("dxfId", -1)) in self._striking.of_rules
+            if self._ruled_cells and (strikes or attributes.get("stopIfTrue") in ("1", "true")):
+                kind = attributes.get("type", "")
+                priority = int(attributes.get("priority", 0))
+                self._rule = Rule(self._ruled_cells, kind, attributes.get("operator", ""), priority, strikes)
+                self.rules.append(self._rule)
 
     def text(self, piece: str) -> None:
         if self._tag in ("v", "t"):

@@ -50,6 +50,8 @@ def seal_tokens_in(answer: bytes, headers: Mapping[str, str], path: str, secrets
             opaque = list(_opaque_texts_in(data))
             tokens += [text for name, text in opaque if _SECRET_NAME.fullmatch(name)]
             tokens = tokens or [text for _, text in opaque]  # beside a token, these are ids, roles and the like
+            if not tokens and isinstance(data, dict) and "ttl" in data:  # an `id` that expires is the token itself
+                tokens = [text for _, text in _opaque_texts_in(data.get("id"))]
         for token in tokens + _tokens_among(headers):
             secrets.remember(token, _sealed(token, sorted(secrets.variables)))
 
