@@ -286,6 +286,7 @@ MORE = "10.666666666666666667"
         ("[[less, more] | max, [more, less] | min, max(less, more), min([more, less])]", [MORE, LESS, MORE, LESS]),
         ("sorted([less, more], reverse=true)", [MORE, LESS]),
         ("[{'p': less}, {'p': more}] | sort(attribute='p', reverse=true) | first", {"p": MORE}),
+        ("[{'a': 1, 'p': more}, {'a': 1, 'p': less}] | sort(attribute='a,p') | first", {"a": 1, "p": LESS}),
         ("['a', less, more] | sort", [MORE, LESS, "a"]),
     ],
 )

@@ -41,11 +41,8 @@ def failure(tools, name, url):
 
 
 def test_a_decimal_that_a_number_would_round_stays_text(tools, site):
-    site.pages["/"] = (
-        200,
-        {"Content-Type": "application/json"},
-        b"[1.123456789012345678, 0.10000000000000001, 9.300000000000001]",
-    )
+    numbers = b"[1.123456789012345678, 0.10000000000000001, 9.300000000000001]"
+    site.pages["/"] = 200, {"Content-Type": "application/json"}, numbers
     assert get(tools, site.url()).data["body"] == ["1.123456789012345678", 0.1, 9.3]
     parsing = {"name": "t", "nodes": [{"id": "a", "value": "{{ '[12345678901234567.89, 2.5]' | from_json }}"}]}
     assert dsl2graph.compile(parsing).invoke({})["result"] == ["12345678901234567.89", 2.5]
