@@ -23,7 +23,9 @@ def drawings_on(page: Any) -> list[Box]:
 def strokes_on(page: Any, drawings: list[Box]) -> Iterator[Box]:
     """The thin lines that could strike text out, whether they were printed or a reviewer added them."""
     for left, bottom, right, top in drawings:
-        thickness, length = sorted([top - bottom, right - left])
+        width = right - left
+        height = top - bottom
+        thickness, length = (width, height) if width < height else (height, width)
         if thickness < STROKE_POINTS and length > 1.5 * thickness:
             # The bounds of a drawn line are wider than it is, on every side.
             yield _thinned((left, bottom, right, top), thickness / 4)

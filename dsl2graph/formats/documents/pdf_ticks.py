@@ -5,7 +5,7 @@ Each program draws them in its own way, so a small drawing beside the text is re
 
 import ctypes
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 import pypdfium2 as pdfium
@@ -21,42 +21,56 @@ MOST_ON_A_PAGE = 3000  # small drawings; more are a chart's dots, or text in out
 MOST_PARTS = 7  # of one mark
 PRECISION = 1000  # of a place on the page, in parts of a point
 
+Mark = tuple[str, Box]  # what it reads as, and its upright place
+
 _FEWER_GREYS = bytes(grey | 7 for grey in range(256))
 
 
 def ticks_on(
     page: pdfium.PdfPage, drawings: list[Box], text: PageText, words: list[Word], fields: list[Box]
-) -> Iterator[tuple[str, Box]]:
+) -> Iterator[Mark]:
     """Each mark with its upright place. `fields` are the places of a form's own boxes, which speak for themselves."""
-    small = {box for box in drawings if _size(box) <= 2 * LARGEST}
+    candidates = sorted(set(filter(_has_a_marks_size, drawings)), key=_size, reverse=True)
+    small = {box for box in drawings if _size(box) <= 2 * LARGEST} if candidates else set()
     if len(small) > MOST_ON_A_PAGE:
         return
-    boxes: list[tuple[str, Box]] = []
-    signs: list[tuple[str, Box]] = []
+    boxes: list[Mark] = []
+    signs: list[Mark] = []
     taken = list(fields)
-    for box in sorted(filter(_has_a_marks_size, small), key=_size, reverse=True):
+    for box in candidates:
         place = text.upright(box)
-        if any(_overlap(place, each) for each in taken) or not _is_near_text(place, words):
+        if _overlapping(place, taken) or not _is_near_text(place, words):
             continue
-        near = [each for each in small if _overlap(box, each, 0.25 * _size(box))]
-        if len(near) > 4 * MOST_PARTS:  # even for the middle one of a crowd of buttons
-            continue
-        switch = _switch_around(place, near, page, text, words)
-        if switch:
-            mark, place = switch
-        elif _stands_alone(box, near) and not any(_is_a_head(place, text.upright(each)) for each in near):
-            mark = mark_in(_picture_of(page, box, text.turns))
-        else:
-            continue
-        if mark == UNTICKED and not switch and any(_is_a_handle(each, box) for each in near):
-            continue
+        mark, place = _mark_at(box, _overlapping(box, small, 0.25 * _size(box)), page, text, words)
         if mark in (TICKED, UNTICKED):
             taken.append(place)
             boxes.append((mark, place))
-        elif mark == FILLED and any(_could_be_a_knob(place, text.upright(each)) for each in near):
-            continue  # which looks the same on and off
         elif mark:
             signs.append((mark, place))
+    yield from _without_icons(boxes, signs, taken, words)
+
+
+def _mark_at(box: Box, near: list[Box], page: pdfium.PdfPage, text: PageText, words: list[Word]) -> Mark:
+    """What a drawing shows, among those that are `near`. Its mark is empty if it is part of something else."""
+    place = text.upright(box)
+    if len(near) > 4 * MOST_PARTS:  # too many even for the middle one of a crowd of buttons
+        return "", place
+    switch = _switch_around(place, near, page, text, words)
+    if switch:
+        return switch
+    around = [text.upright(each) for each in near]
+    if not _stands_alone(box, near) or any(_is_a_head(place, each) for each in around):
+        return "", place
+    mark = mark_in(_picture_of(page, box, text.turns))
+    if mark == UNTICKED and any(_is_a_handle(each, place) for each in around):
+        return "", place
+    if mark == FILLED and any(_could_be_a_knob(place, each) for each in around):  # which looks the same on and off
+        return "", place
+    return mark, place
+
+
+def _without_icons(boxes: list[Mark], signs: list[Mark], taken: list[Box], words: list[Word]) -> Iterator[Mark]:
+    """The marks that the rest of the page bears out. `taken` has the places of its boxes."""
     for mark, place in boxes:
         if mark == TICKED:
             is_in_an_icon = any(sign == FILLED and _has_room_around(outer, place) for sign, outer in signs)
@@ -67,20 +81,20 @@ def ticks_on(
             yield mark, place
     for mark, place in signs:  # last, since a tick may stick out of its box
         is_an_icon = mark == FILLED and not _has_twin(place, UNTICKED, boxes)
-        if not is_an_icon and not any(_overlap(place, each) for each in taken):
+        if not is_an_icon and not _overlapping(place, taken):
             taken.append(place)
             yield mark, place
 
 
-def _has_twin(place: Box, wanted: str, boxes: list[tuple[str, Box]]) -> bool:
+def _has_twin(place: Box, wanted: str, boxes: list[Mark]) -> bool:
     return any(mark == wanted and abs(_size(each) - _size(place)) < 0.15 * _size(place) for mark, each in boxes)
 
 
-def _is_to_be_ticked(place: Box, boxes: list[tuple[str, Box]], words: list[Word]) -> bool:
+def _is_to_be_ticked(place: Box, boxes: list[Mark], words: list[Word]) -> bool:
     """Whether an empty box has a label or a ticked twin, unlike a point on a chart."""
     if _has_twin(place, TICKED, boxes):
         return True
-    return any(_overlap(place, _place_of(word), _size(place)) for word in words)
+    return bool(_overlapping(place, map(_place_of, words), _size(place)))
 
 
 def _size(box: Box) -> float:
@@ -90,12 +104,22 @@ def _size(box: Box) -> float:
 
 def _has_a_marks_size(box: Box) -> bool:
     left, bottom, right, top = box
-    return SMALLEST <= _size(box) <= LARGEST and min(right - left, top - bottom) > 0.6 * _size(box)
+    width = right - left
+    height = top - bottom
+    return 0.6 * width < height < width / 0.6 and SMALLEST <= max(width, height) <= LARGEST
 
 
 def _overlap(one: Box, other: Box, slack: float = 0) -> bool:
-    across = one[0] < other[2] + slack and other[0] < one[2] + slack
-    return across and one[1] < other[3] + slack and other[1] < one[3] + slack
+    return bool(_overlapping(one, [other], slack))
+
+
+def _overlapping(box: Box, others: Iterable[Box], slack: float = 0) -> list[Box]:
+    """Those that overlap the box, once it has grown by `slack` on every side."""
+    left = box[0] - slack
+    bottom = box[1] - slack
+    right = box[2] + slack
+    top = box[3] + slack
+    return [each for each in others if bottom < each[3] and each[1] < top and left < each[2] and each[0] < right]
 
 
 def _is_near_text(place: Box, words: list[Word]) -> bool:
@@ -106,13 +130,11 @@ def _is_near_text(place: Box, words: list[Word]) -> bool:
     return bool(near) and not any(each.left < middle < each.right and each.baseline < top - 2 for each in near)
 
 
-def _switch_around(
-    knob: Box, near: list[Box], page: pdfium.PdfPage, text: PageText, words: list[Word]
-) -> tuple[str, Box] | None:
+def _switch_around(knob: Box, near: list[Box], page: pdfium.PdfPage, text: PageText, words: list[Word]) -> Mark | None:
     """The mark and place of the switch that has this knob, if there is one. It is on when that is at the right."""
     for box in near:
         track = text.upright(box)
-        if not _could_be_a_knob(knob, track) or any(_overlap(track, _place_of(word), -1) for word in words):
+        if not _could_be_a_knob(knob, track) or _overlapping(track, map(_place_of, words), -1):
             continue
         left, bottom, right, top = track
         is_on = knob[0] + knob[2] > left + right
@@ -153,7 +175,7 @@ def _stands_alone(box: Box, near: list[Box]) -> bool:
     level = [each for each in near if each[1] < (bottom + top) / 2 < each[3]]
     beside = [each for each in level if _size(each) > 0.7 * _size(box) and not left < (each[0] + each[2]) / 2 < right]
     equals = [each for each in near if _are_equal_squares(each, box) and not _overlap(each, box, -1)]
-    parts = [each for each in near if not any(_overlap(each, other, -1) for other in equals)]
+    parts = [each for each in near if not _overlapping(each, equals, -1)]
     cells = [each for each in near if _has_room_around(each, box)]
     return len(parts) <= MOST_PARTS and not set(parts).intersection(beside).difference(cells)
 

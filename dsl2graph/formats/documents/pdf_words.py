@@ -169,8 +169,13 @@ def _strokes_through(words: list[Word], strokes: list[Box]) -> dict[int, list[Bo
     baselines = [word.baseline for word in rising]
     reach = _STRUCK_TO * max(word.height for word in words)
     for stroke in strokes:
-        level = (stroke[1] + stroke[3]) / 2
+        left, bottom, right, top = stroke
+        if top - bottom >= right - left:  # as are half of a table's rules
+            continue
+        level = (bottom + top) / 2
         near = rising[bisect(baselines, level - reach) : bisect(baselines, level)]
+        if not near:
+            continue
         crossed = list(_crossed(near, stroke))
         if crossed and _ends_with(crossed, stroke):
             for word in crossed:
@@ -181,7 +186,7 @@ def _strokes_through(words: list[Word], strokes: list[Box]) -> dict[int, list[Bo
 def _crossed(words: list[Word], stroke: Box) -> Iterator[Word]:
     left, bottom, right, top = stroke
     for word in words:
-        if word.left < right and left < word.right and top - bottom < min(0.25 * word.height, right - left):
+        if word.left < right and left < word.right and top - bottom < 0.25 * word.height:
             share = ((bottom + top) / 2 - word.baseline) / word.height
             if _STRUCK_FROM < share < _STRUCK_TO:
                 yield word
