@@ -374,7 +374,7 @@ class StepBuilder:
         params = self._params(nodes)
         url = params.get("url")
         if tool in WEB_TOOLS and url and url.reads and not url.reference:
-            params["url"] = replace(url, mode="url")
+            params["url"] = replace(url, is_url=True)
         return params
 
     def _schema(self, nodes: dict[str, Node], templates: bool = False) -> Schema | None:

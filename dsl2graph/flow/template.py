@@ -47,12 +47,13 @@ class Template:
     mode: Mode
     place: Place
     data_is_variable: bool = False
+    is_url: bool = False  # so each value within it is encoded
 
     @cached_property
     def compiled(self) -> CompiledTemplate:
         """Its function, and what it reads. Raises BadSyntax."""
         if isinstance(self.source, str):
-            return compile_template(self.source, self.mode, self.data_is_variable)
+            return compile_template(self.source, self.mode, self.data_is_variable, self.is_url)
         reads: list[Read] = []
         value = self._nested(self.source, reads, 0)
 

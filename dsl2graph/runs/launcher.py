@@ -153,6 +153,7 @@ class Launcher:
         customer: str | None = None,
         is_unread: IsUnread | None = None,
         request: Request | None = None,
+        is_keyed: bool = False,
         finish: Finish = _finish_plainly,
     ) -> "LiveRun":
         """Takes a message: as the answer, if the user has been asked something, or else as a new run.
@@ -161,6 +162,7 @@ class Launcher:
         A `customer` is one of several people behind the `user`, and has memories of their own.
         A turn that was killed is first driven to its end by `finish`.
         One that has acted and then failed, or was killed, goes on as this turn if its message comes again.
+        A sender whose messages are keyed would have sent a killed one with its old key, so `is_keyed` marks a new one.
         Raises Refused if a turn has taken the same `request`.
         """
         arrived = clock.timestamp()  # an answer counts from now, however long it stands in line
@@ -179,7 +181,7 @@ class Launcher:
             claimant = self._claimant(session, compiled, request)
             await claimant.refuse_a_repeat()
             find_retried = partial(turn_to_retry, turn=turn, inputs=checked)
-            await self._finish_those_before(session, turn, finish, find_retried)
+            await self._finish_those_before(session, turn, finish, None if is_keyed else find_retried)
             found = turn.question_answered(bool(attachments), arrived, is_unread)
             if found:
                 run, question, was_seen = found
@@ -197,12 +199,12 @@ class Launcher:
             return await claimant.add(NewRun(checked, copies), turn)
 
     async def _finish_those_before(
-        self, session: Session, turn: Turn, finish: Finish, find_retried: Callable[[Connection], Run | None]
+        self, session: Session, turn: Turn, finish: Finish, find_retried: Callable[[Connection], Run | None] | None
     ) -> None:
         """Goes on with the conversation's killed turns, so that this one knows what they said and remembered."""
         for run in await session.read(turn.unfinished_before):
             await mark_killed(session)
-            retried = await session.read(find_retried)
+            retried = await session.read(find_retried) if find_retried else None
             if retried and retried.id == run.id:  # this message will go on with it
                 continue
             try:

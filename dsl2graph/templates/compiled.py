@@ -29,7 +29,7 @@ class CompiledTemplate:
 
 
 @lru_cache(maxsize=4096)
-def compile_template(text: str, mode: Mode, data_is_variable: bool = False) -> CompiledTemplate:
+def compile_template(text: str, mode: Mode, data_is_variable: bool = False, is_url: bool = False) -> CompiledTemplate:
     """Compiles a template or an expression, or raises BadSyntax.
 
     `data.x` means `x`, unless the workflow has a variable called `data`.
@@ -39,7 +39,7 @@ def compile_template(text: str, mode: Mode, data_is_variable: bool = False) -> C
     tree = parse(text, mode, data_is_variable)
     if not isinstance(tree, nodes.Template):
         evaluate = evaluator(tree, mode)
-    elif mode == "url":
+    elif is_url:
         evaluate = url_renderer(parse(text, mode, data_is_variable))  # a tree of its own, which it changes
     else:
         evaluate = renderer(tree)

@@ -15,11 +15,10 @@ from dsl2graph.wording import phrase, say
 # How a string is read:
 #   text        a template that always gives text, such as a prompt
 #   value       a template in which a lone `{{ }}` keeps its value's type
-#   url         like `value`, but a value within the text cannot change where the URL leads
 #   expression  an expression, where braces are optional
 #   condition   an expression that must be true or false
-Mode = Literal["text", "value", "url", "expression", "condition"]
-TEMPLATE_MODES = ("text", "value", "url")  # in these, only what stands in tags is code
+Mode = Literal["text", "value", "expression", "condition"]
+TEMPLATE_MODES = ("text", "value")  # in these, only what stands in tags is code
 
 # Jinja's comments cannot be switched off, so they get markers that nobody writes, and `{#` stays plain text.
 _SYNTAX = Environment(comment_start_string="\0{#", comment_end_string="#}\0", keep_trailing_newline=True)
@@ -217,9 +216,9 @@ def _too_deep() -> BadSyntax:
 
 
 def _template(text: str, mode: Mode) -> nodes.Node:
-    """Parses a template. Except in the mode `text`, a lone `{{ }}` gives its expression, which keeps its type."""
+    """Parses a template. In the mode `value`, a lone `{{ }}` gives its expression, which keeps its type."""
     tree = _SYNTAX.parse(text)
-    if mode != "text" and text.startswith("{{") and text.endswith("}}"):
+    if mode == "value" and text.startswith("{{") and text.endswith("}}"):
         match tree.body:
             case [nodes.Output(nodes=[lone])]:
                 return lone

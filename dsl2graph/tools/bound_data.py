@@ -71,10 +71,12 @@ def _closure_of(function: FunctionType) -> dict[str, Any]:
 
 
 def _defaults_of(function: FunctionType) -> dict[str, Any]:
+    """The defaults that could be state. Any other counts as a part of the code."""
     code = function.__code__
     names = code.co_varnames[: code.co_argcount]
     of_the_last = zip(reversed(names), reversed(function.__defaults__ or ()), strict=False)
-    return dict(of_the_last) | (function.__kwdefaults__ or {})
+    defaults = dict(of_the_last) | (function.__kwdefaults__ or {})
+    return {name: each for name, each in defaults.items() if isinstance(each, list | dict | set)}
 
 
 def _arguments_of(call: "partial[Any]") -> dict[str, Any]:

@@ -134,6 +134,7 @@ async def take_turn(
         "customer": position.customer,
         "is_unread": position.is_unread,
         "key": position.bookmark.key,
+        "is_keyed": asked.key is not None,  # by the client itself
         "as_sent": asked.contents(taken=1, is_answer=True),  # whatever the conversation has come to since
     }
     try:

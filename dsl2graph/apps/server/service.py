@@ -210,6 +210,7 @@ class Service:
         first = await self._turn_for(request)
         if first:
             return first
+        given.setdefault("is_keyed", key is not None)
         given |= {"user": user.name, "request": request, "finish": self._finish}
         begin = partial(self._launcher.begin_turn, workflow, message, name, **given)
         try:
