@@ -18,7 +18,7 @@ from typing import Any
 from dsl2graph.core.run_files import current_files
 from dsl2graph.core.sources import Source, note, stamp_of
 
-LONGEST_PATH = 1000
+LONGEST_PATH = 1000  # characters
 
 _EVENTS = frozenset({"open", "os.rename", "os.listdir", "os.scandir", "sqlite3.connect", "subprocess.Popen"})
 # Where the files of Python, of this package and of the system are.

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dsl2graph.core.concurrency import call_briefly
-from dsl2graph.core.opened_files import touched_files
+from dsl2graph.core.opened_files import LONGEST_PATH, touched_files
 from dsl2graph.core.run_files import current_writes
 from dsl2graph.errors import CallError
 from dsl2graph.tools import ToolSpec
 from dsl2graph.tools.builtin.workspace import Workspace
 
-LONGEST_PATH = 1000  # characters
 CLOCK_TICK = 0.02  # seconds by which a file system's times may lag
 
 
